@@ -1,0 +1,31 @@
+# @package _global_
+# Any ALE game, as stacks of four 84×84 frames: env.game=seaquest.
+defaults:
+  - _self_
+  - override /network: nature_cnn
+
+env:
+  _target_: rlx.envs.atari:AtariTask
+  game: ???
+  num_envs: ${suggested.num_envs}
+  time_limit: 27_000         # 108,000 frames.
+  resize: stretch            # Or crop: resize to 110×84 and keep the playing area.
+  noop_max: 30
+  full_action_space: false   # All 18 actions, not the game's own.
+  sticky_actions: 0.0        # The chance that a frame repeats the last action; 0.25 is the usual choice.
+  life_loss_terminal: false  # A lost life ends the return that is learned, though not the game.
+
+reward:
+  clip: true
+
+eval:
+  every: 50_000
+  episodes: 5
+  epsilon: 0.001
+  max_steps: 27_000
+
+log:
+  every: 2_000
+
+checkpoint:
+  every: 50_000

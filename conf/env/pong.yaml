@@ -1,0 +1,6 @@
+# @package _global_
+# Atari Pong, from −21 to +21.
+defaults: [atari, _self_]
+
+env:
+  game: pong

@@ -1,0 +1,4 @@
+# Dense layers with ReLU.
+_target_: rlx.networks.mlp:MLP
+hidden: ${suggested.hidden}
+layer_norm: ${suggested.layer_norm}

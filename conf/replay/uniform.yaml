@@ -1,0 +1,3 @@
+# First in, first out, sampled uniformly.
+_target_: rlx.replay.uniform:UniformReplay
+capacity: ${suggested.capacity}

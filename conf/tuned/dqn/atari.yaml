@@ -1,0 +1,16 @@
+# @package _global_
+algo:
+  loss: huber
+  target_every: 1_000
+  epsilon: {end: 0.01, steps: 100_000}
+  learning_starts: 10_000
+  batch_size: 32
+  lr: 1e-4
+  adam_eps: 1e-6
+  lr_schedule: {end: 1.0}
+
+suggested:
+  steps: 10_000_000
+  num_envs: 16
+  hidden: [256, 256]
+  capacity: 100_000

@@ -1,0 +1,5 @@
+import sys
+
+from rlx.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""One flat class for each family of methods."""

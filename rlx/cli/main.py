@@ -1,0 +1,56 @@
+"""The `rlx` command. A subcommand's module is imported only when it runs, so that help is instant."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from rlx.core.errors import UsageError, did_you_mean
+
+COMMANDS = {
+    "train": "train an algorithm on an environment",
+    "list": "show the algorithms, environments, networks and replay variants",
+}
+_EXAMPLES = """\
+examples:
+  rlx train algo=dqn env=cartpole seeds=10
+  rlx train algo=double_dqn env=pong
+  tensorboard --logdir outputs
+
+`rlx COMMAND --help` tells more about a command."""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    try:
+        if command in ("-h", "--help", "help"):
+            print(_overview())
+            return 0
+        if command == "--version":
+            print(f"rlx {importlib.import_module('importlib.metadata').version('rlx')}")
+            return 0
+        if command not in COMMANDS:
+            hint = (
+                f"Did you mean `rlx train {command}`?" if "=" in command else did_you_mean(command, COMMANDS)
+            )
+            raise UsageError(f"Unknown command {command}. {hint}")
+        module = importlib.import_module(f"rlx.cli.{command}")
+        parser = argparse.ArgumentParser(
+            f"rlx {command}", description=module.__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+        )
+        module.add_arguments(parser)
+        return module.run(parser.parse_intermixed_args(rest))
+    except UsageError as error:
+        print(f"rlx: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("rlx: Stopped.", file=sys.stderr)
+        return 130
+
+
+def _overview() -> str:
+    commands = "".join(f"  {name:<9}{purpose}\n" for name, purpose in COMMANDS.items())
+    return (
+        "usage: rlx COMMAND [ARGUMENT ...]\n\nConfig-driven reinforcement-learning experiments.\n\n"
+        f"commands:\n{commands}\n{_EXAMPLES}"
+    )

@@ -1,0 +1,52 @@
+"""The options of each config group, read from the files alone so that listing them is instant."""
+
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+
+from rlx.core.errors import UsageError, did_you_mean
+
+GROUPS = ("algo", "env", "network", "replay", "experiment")
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """The built-in options, and those in a user's own config folder."""
+
+    user_folder: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.user_folder is None:
+            return
+        if not self.user_folder.is_dir():
+            raise UsageError(f"--config-dir {self.user_folder} is not a folder.")
+        for group in GROUPS:
+            # Hydra would use the built-in one, and say nothing.
+            for name in _files(_built_in(), group).keys() & _files(self.user_folder, group).keys():
+                if not self.user_folder.samefile(_built_in()):
+                    raise UsageError(
+                        f"{self.user_folder / group / name}.yaml has the name of a built-in config. "
+                        f"Rename it, and start it with `defaults: [{name}, _self_]` to build on that one."
+                    )
+
+    def options(self, group: str) -> dict[str, Path]:
+        return _files(_built_in(), group) | (_files(self.user_folder, group) if self.user_folder else {})
+
+    def require(self, group: str, name: str) -> None:
+        if name not in (options := self.options(group)):
+            hint = did_you_mean(name, options) if options else f"There are no {group} configs."
+            raise UsageError(f"Unknown {group}={name}. {hint}")
+
+
+def description(file: Path) -> str:
+    """A config's first comment."""
+    comments = (line for line in file.read_text("utf-8-sig").splitlines() if line.startswith("#"))
+    return next((line.lstrip("# ") for line in comments if "@package" not in line), "")
+
+
+def _built_in() -> Path:
+    return Path(str(resources.files("rlx.conf")))
+
+
+def _files(folder: Path, group: str) -> dict[str, Path]:
+    return {file.stem: file for file in sorted((folder / group).glob("*.yaml"))}

@@ -1,0 +1,95 @@
+"""The settings of a run, as checked. docs/reference.md explains each."""
+
+import inspect
+from dataclasses import dataclass
+from functools import cache
+from typing import Annotated, Any, Literal, get_type_hints
+
+from pydantic import BaseModel, ConfigDict, Field, create_model
+
+from rlx.core.types import Count, Fraction, Natural, Positive
+
+MAX_SEEDS = 10_000
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True, arbitrary_types_allowed=True
+    )
+
+
+class RewardSettings(Section):
+    clip: bool
+    scale: Positive
+    potential: str | None
+
+
+class EvalSettings(Section):
+    every: Natural
+    episodes: Count
+    epsilon: Fraction
+    max_steps: Count | None
+
+
+class Period(Section):
+    every: Natural
+
+
+class Config(Section):
+    """The four groups hold `_target_`, a class, and the arguments for its constructor."""
+
+    names: dict[str, str]
+    seed: Annotated[int, Field(ge=0, lt=2**53)]
+    seeds: Annotated[int, Field(ge=1, le=MAX_SEEDS)]
+    steps: Count | None
+    episodes: Count | None
+    device: str
+    threads: Annotated[int, Field(ge=1, le=1024)] | Literal["auto"]
+    run_dir: str | None
+    algo: dict[str, Any]
+    env: dict[str, Any]
+    network: dict[str, Any]
+    replay: dict[str, Any]
+    reward: RewardSettings
+    eval: EvalSettings
+    log: Period
+    checkpoint: Period
+
+    @property
+    def seed_list(self) -> list[int]:
+        return list(range(self.seed, self.seed + self.seeds))
+
+
+@dataclass(frozen=True)
+class Component:
+    """A class with checked arguments. Calling it supplies what rlx passes in, where the class asks for that."""
+
+    target: type
+    arguments: Section
+
+    def __call__(self, **supplied: Any) -> Any:
+        accepted = inspect.signature(self.target).parameters
+        return self.target(
+            **{key: value for key, value in supplied.items() if key in accepted}, **dict(self.arguments)
+        )
+
+
+@cache
+def arguments_of(target: type, supplied: str) -> type[Section]:
+    """A schema made from the constructor's signature, so that each setting is declared in one place."""
+    constructor = target.__init__  # type: ignore[misc]
+    hints = get_type_hints(constructor, include_extras=True)
+    fields: dict[str, Any] = {
+        name: (hints.get(name, Any), ... if parameter.default is parameter.empty else parameter.default)
+        for name, parameter in inspect.signature(target).parameters.items()
+        if name != supplied and parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+    }
+    return create_model(target.__name__, __base__=Section, **fields)
+
+
+def flatten(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings under dotted keys, as they are typed on the command line."""
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
+    return flat

@@ -1,0 +1,103 @@
+"""Checks settings, and words what is wrong with them."""
+
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from rlx.config.catalog import GROUPS, Catalog
+from rlx.config.schema import Component, Config, arguments_of, flatten
+from rlx.core.errors import UsageError, did_you_mean
+from rlx.core.imports import import_named
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def check_config(settings: dict[str, Any]) -> Config:
+    """Checks all but the groups' own arguments, which needs their classes and so imports torch."""
+    config = _validate(Config, settings, prefix="", settings=settings)
+    if config.steps is None and config.episodes is None:
+        raise UsageError("The run has no budget. Set steps=… or episodes=….")
+    return config
+
+
+def check_component(config: Config, group: str, base: type, supplied: str = "") -> Component:
+    """`supplied` names the one argument that comes from rlx and not from the config."""
+    arguments = dict(getattr(config, group))
+    name = str(arguments.pop("_target_", None))
+    target = import_named(f"{group}._target_", name)
+    if not (isinstance(target, type) and issubclass(target, base)):
+        raise UsageError(f"{group}._target_={name} must be a subclass of {base.__module__}.{base.__name__}.")
+    model = arguments_of(target, supplied)
+    return Component(target, _validate(model, arguments, prefix=f"{group}.", settings=config.model_dump()))
+
+
+def _validate(model: type[Model], values: dict[str, Any], prefix: str, settings: dict[str, Any]) -> Model:
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        # A misspelt key also shows as a missing one, and the misspelling is the news.
+        problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+    path = _path_within(values, problems[0]["loc"])
+    key, value = prefix + ".".join(path), problems[0]["input"]
+
+    if problems[0]["type"] == "extra_forbidden":
+        typed = next(iter(flatten({key: value})), key)
+        known = {*flatten(settings), *GROUPS, *_keys(model, prefix)} - set(flatten({key: value}))
+        raise UsageError(f"Unknown key {typed}. {_suggest_key(typed, known)}")
+    if problems[0]["type"] == "missing":
+        key = prefix + ".".join(map(str, problems[0]["loc"]))
+        raise UsageError(f"{key} has no value. Add {key}=… to the command.")
+    # A union reports once for each of its members.
+    wants = [_wanted(problem) for problem in problems if _path_within(values, problem["loc"]) == path]
+    shown = "" if isinstance(value, dict) and problems[0]["type"] == "value_error" else f"={_as_typed(value)}"
+    raise UsageError(f"{key}{shown} is not allowed: {', or '.join(dict.fromkeys(wants))}.")
+
+
+def _path_within(values: Any, location: tuple[str | int, ...]) -> list[str]:
+    """The part of pydantic's location that is keys, without the names of a union's members."""
+    path = []
+    for key in location:
+        if not (isinstance(values, dict) and key in values):
+            break
+        path.append(str(key))
+        values = values[key]
+    return path
+
+
+def _wanted(problem: Any) -> str:
+    if problem["type"] == "list_type":
+        return "it should be a list, such as [64,64]"
+    if problem["type"] == "model_type":
+        return "it is a group of keys, so set them one by one, with a dot"
+    return problem["msg"].removeprefix("Value error, ").replace("Input", "it").split(", unable to")[0]
+
+
+def _as_typed(value: Any) -> str:
+    return yaml.safe_dump([value], default_flow_style=True, allow_unicode=True, width=1000).strip()[1:-1]
+
+
+def _keys(model: type[BaseModel], prefix: str) -> Iterator[str]:
+    for name, field in model.model_fields.items():
+        yield prefix + name
+        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+            yield from _keys(field.annotation, f"{prefix}{name}.")
+
+
+def _suggest_key(typed: str, known: set[str]) -> str:
+    group, _, inner = typed.partition(".")
+    if group in GROUPS and (owners := [*_options_with_key(group, inner.partition(".")[0])]):
+        return f"It belongs to {' or '.join(f'{group}={name}' for name in owners)}."
+    known = {key for key in known if not key.startswith("names") and not key.endswith("_target_")}
+    if same_ending := sorted(key for key in known if key.endswith("." + typed.rpartition(".")[2])):
+        return did_you_mean(typed, same_ending) if len(same_ending) > 1 else f"Did you mean {same_ending[0]}?"
+    return did_you_mean(typed, {key for key in known if key.startswith(f"{group}.")} or known)
+
+
+def _options_with_key(group: str, key: str) -> Iterator[str]:
+    for name, file in Catalog().options(group).items():
+        content = yaml.safe_load(file.read_bytes())
+        section = content.get(group, content)
+        if "_target_" in section and key in section:
+            yield name

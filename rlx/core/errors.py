@@ -1,0 +1,23 @@
+"""Mistakes that a user can fix. The command line shows them without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UsageError(Exception):
+    """The message names the cause and the fix, in a line or two."""
+
+
+def did_you_mean(word: str, options: Iterable[str]) -> str:
+    """A sentence that offers the nearest option or, when none is near, lists a few."""
+    by_lower_case = {option.lower(): option for option in sorted(options)}
+    if near := difflib.get_close_matches(word.lower(), by_lower_case, n=1):
+        return f"Did you mean {by_lower_case[near[0]]}?"
+    names = list(by_lower_case.values())
+    return f"Choose from {', '.join(names[:20])}{', …' if len(names) > 20 else '.'}"
+
+
+def missing_extra(feature: str, extra: str) -> UsageError:
+    return UsageError(
+        f'{feature} needs the {extra} extra. In the rlx checkout, run: pip install ".[{extra}]"'
+    )

@@ -1,0 +1,17 @@
+"""Finding the class or function that a setting names."""
+
+import pkgutil
+from typing import Any
+
+from rlx.core.errors import UsageError
+
+
+def import_named(key: str, name: str) -> Any:
+    """The object called `module:attribute` or `module.attribute`, given as the setting `key`."""
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UsageError(
+            f"{key}={name} cannot be imported: {error}. "
+            "Write module:name, for a module that is installed or in the working directory."
+        ) from error

@@ -1,0 +1,64 @@
+"""What a checkpoint holds: each part names its state once, and one walk saves or restores it."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+
+
+class Stateful:
+    """`saved` names the attributes that change during a run. They are restored in that order.
+
+    An attribute may be another `Stateful`, an array, a tensor, a random generator, plain data,
+    or a list or string-keyed dict of those.
+    """
+
+    saved: ClassVar[tuple[str, ...]] = ()
+
+    def restored(self) -> None:
+        """Rebuild whatever follows from the saved attributes."""
+
+
+def snapshot(value: Any) -> Any:
+    """A tree of plain data and arrays. The arrays are the live ones, so write them out before training on."""
+    match value:
+        case Stateful():
+            return {name: snapshot(getattr(value, name)) for name in value.saved}
+        case torch.Tensor():
+            return value.numpy(force=True)
+        case np.random.Generator():
+            return value.bit_generator.state
+        case list():
+            return [snapshot(item) for item in value]
+        case dict():
+            return {key: snapshot(item) for key, item in value.items()}
+    return value
+
+
+def restore(value: Any, stored: Any) -> Any:
+    """Give `value` the stored state, in place where it can be, since others hold views of its arrays.
+
+    The arrays in `stored` are still on disk, and offer `read()` and `read_into(array)`.
+    """
+    match value, stored:
+        case Stateful(), _:
+            for name in value.saved:
+                current = getattr(value, name)
+                if (new := restore(current, stored[name])) is not current:
+                    setattr(value, name, new)
+            value.restored()
+        case np.random.Generator(), _:
+            value.bit_generator.state = stored
+        case np.ndarray(), _:
+            stored.read_into(value)
+        case torch.Tensor(), _:
+            value.detach().copy_(torch.from_numpy(stored.read()))
+        case _, list():
+            places = value if value and len(value) == len(stored) else [None] * len(stored)
+            return [restore(place, item) for place, item in zip(places, stored, strict=True)]
+        case _, dict():
+            return {key: restore((value or {}).get(key), item) for key, item in stored.items()}
+        case _:
+            is_plain = isinstance(stored, int | float | str | None)
+            return stored if is_plain else stored.read()
+    return value

@@ -1,0 +1,121 @@
+"""The training environments of all seeds: steps them, restarts finished episodes and keeps the score."""
+
+import logging
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rlx.core.state import Stateful
+from rlx.core.types import Array
+from rlx.envs.journal import Journal
+from rlx.envs.rewards import RewardRule
+from rlx.envs.task import Task
+
+log = logging.getLogger(__name__)
+
+
+class Step(NamedTuple):
+    """One transition from each copy. A seed's copies lie next to each other."""
+
+    observation: Array
+    first: Array  # The observation opens an episode.
+    action: Array
+    reward: Array  # As learned: clipped, scaled and shaped.
+    next_observation: Array  # The episode's last one where it ended, never the next episode's first.
+    next_legal: Array | None
+    terminal: Array  # Nothing follows, so the next observation has no value.
+
+
+class Collector(Stateful):
+    saved = ("observation", "active", "episodes", "_returns", "_lengths", "_finished", "_journal")
+
+    def __init__(
+        self, task: Task, seeds: Sequence[int], rewards: RewardRule, gamma: float, threads: int
+    ) -> None:
+        self._task = task
+        self._rewards = rewards
+        self._gamma = gamma
+        copies = len(seeds) * task.num_envs
+        self._simulator = task.simulator(copies, threads=threads)
+        self._journal = Journal(self._simulator, seeds, task.num_envs)
+        self._returns = np.zeros(copies)
+        self._lengths = np.zeros(copies, np.int64)
+        self._finished = np.zeros((3, len(seeds)))  # Count, return and length, summed since the last report.
+        self.active = np.ones(copies, bool)
+        self.episodes = np.zeros(len(seeds), np.int64)
+        self.faults: dict[int, str] = {}  # By the seed's position in the run.
+        self._restart(np.arange(copies), afresh=True)
+
+    @property
+    def legal(self) -> Array | None:
+        return self._simulator.legal
+
+    def step(self, actions: Array) -> Step:
+        simulator, observation = self._simulator, self.observation
+        outcome = simulator.step(actions, self.active)
+        self._journal.note(actions)
+        self.observation = simulator.observation
+        reward = self._rewards(outcome, observation, self.observation, self._gamma)
+        self._check_finite("observation", self.observation)
+        self._check_finite("reward", outcome.reward + reward)
+        first = self._lengths == 0
+        step = Step(observation, first, actions, reward, self.observation, self.legal, outcome.terminal)
+
+        self._returns += outcome.reward
+        self._lengths += 1
+        ended = outcome.terminated | outcome.truncated
+        if self._task.time_limit is not None:
+            ended |= self._lengths >= self._task.time_limit
+        if len(copies := np.flatnonzero(ended & self.active)):
+            self._score(copies)
+            self._restart(copies)
+        return step
+
+    def report(self) -> dict[str, Array]:
+        """Each seed's means over the episodes that ended since the last report; NaN where none did."""
+        count, total_return, total_length = self._finished
+        count = np.where(count > 0, count, np.nan)
+        means = {"train/return": total_return / count, "train/episode_length": total_length / count}
+        self._finished[:] = 0
+        return means
+
+    def retire(self, position: int) -> None:
+        """Stop stepping one seed's copies."""
+        self.active.reshape(-1, self._task.num_envs)[position] = False
+
+    def restored(self) -> None:
+        expected = self.observation.copy()
+        self._journal.replay(self.active)
+        self.observation = self._simulator.observation
+        differs = (self.observation != expected).reshape(len(expected), -1).any(axis=1) & self.active
+        if differs.any():
+            log.warning(
+                f"{self._task.name} did not repeat its episodes from their seeds and actions, so training goes "
+                "on from fresh episodes. The result will differ from that of a run that never stopped."
+            )
+            self._restart(np.flatnonzero(differs), afresh=True)
+
+    def close(self) -> None:
+        self._simulator.close()
+
+    def _score(self, copies: Array) -> None:
+        for copy in copies.tolist():
+            position = copy // self._task.num_envs
+            self._finished[:, position] += 1, self._returns[copy], self._lengths[copy]
+            self.episodes[position] += 1
+
+    def _restart(self, copies: Array, *, afresh: bool = False) -> None:
+        self._returns[copies] = self._lengths[copies] = 0
+        self._journal.reset(copies, afresh=afresh)
+        self._journal.forget_unneeded(self.active)
+        self.observation = self._simulator.observation
+        self._check_finite("observation", self.observation)
+
+    def _check_finite(self, name: str, values: Array) -> None:
+        if values.dtype == np.uint8 or np.isfinite(values).all():
+            return
+        broken = ~np.isfinite(values).reshape(len(values), -1).all(axis=1)
+        for copy in np.flatnonzero(broken & self.active).tolist():
+            cause = f"the environment gave a non-finite {name}"
+            self.faults.setdefault(copy // self._task.num_envs, cause)

@@ -1,0 +1,122 @@
+"""Plays evaluation episodes, on environments and random streams that training never sees."""
+
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+
+from rlx.core.streams import SEED_LIMIT, Streams
+from rlx.core.types import Array
+from rlx.envs.rewards import RewardRule
+from rlx.envs.task import Simulator, Task
+from rlx.evaluation.overestimation import ValueTrace, overtime
+from rlx.rules.exploration import epsilon_greedy
+
+log = logging.getLogger(__name__)
+
+# Observations and legal actions in; the action chosen and the value predicted out. One row for each copy.
+Policy = Callable[[Array, Array | None], tuple[Array, Array]]
+
+DEFAULT_CAP = 10_000
+_MOST_AT_ONCE = 25
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Each field is shaped [seeds, episodes]."""
+
+    returns: Array
+    lengths: Array
+    capped: Array
+    predicted: Array  # This and the next are sums over the episode's states.
+    realised: Array
+
+    def metrics(self) -> dict[str, Array]:
+        states = self.lengths.sum(axis=1).clip(min=1)
+        predicted, realised = self.predicted.sum(axis=1) / states, self.realised.sum(axis=1) / states
+        return {
+            "eval/return": self.returns.mean(axis=1),
+            "eval/episode_length": self.lengths.mean(axis=1),
+            "value/predicted": predicted,
+            "value/realised": realised,
+            "value/overestimation": predicted - realised,
+        }
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    """Every episode has a copy of its own and is played to its end, so short ones are not favoured."""
+
+    task: Task
+    rewards: RewardRule
+    gamma: float
+    episodes: int
+    epsilon: float = 0.0
+    max_steps: int | None = None
+    threads: int = 1
+
+    @property
+    def cap(self) -> int | None:
+        """The step at which evaluation gives up on an episode. A task's own time limit is not a cap."""
+        return self.max_steps or (None if self.task.time_limit else DEFAULT_CAP)
+
+    def __call__(
+        self, policy: Policy, seeds: Sequence[int], occasion: int, active: Array | None = None
+    ) -> Evaluation:
+        """The episodes depend on the seed and on `occasion` alone. Seeds that are not `active` play none."""
+        active = np.ones(len(seeds), bool) if active is None else active
+        rounds = []
+        for start in range(0, self.episodes, _MOST_AT_ONCE):
+            width = min(_MOST_AT_ONCE, self.episodes - start)
+            streams = Streams(seeds, "evaluation", occasion, start)
+            with closing(
+                self.task.simulator(len(seeds) * width, threads=self.threads, evaluation=True)
+            ) as copies:
+                copies.reset(dict(enumerate(streams.integers(width, below=SEED_LIMIT).ravel().tolist())))
+                results = self._play(policy, copies, streams, active.repeat(width))
+            rounds.append([result.reshape(len(seeds), width) for result in results])
+        evaluation = Evaluation(*(np.concatenate(parts, axis=1) for parts in zip(*rounds, strict=True)))
+        if capped := evaluation.capped.sum():
+            log.warning(
+                f"{capped} evaluation episode(s) were stopped at the cap of {self.cap:,} steps (eval.max_steps)."
+            )
+        return evaluation
+
+    def _play(
+        self, policy: Policy, simulator: Simulator, streams: Streams, playing: Array
+    ) -> tuple[Array, ...]:
+        limit = min(steps for steps in (self.task.time_limit, self.cap) if steps)
+        returns, lengths = np.zeros(len(playing)), np.zeros(len(playing), np.int64)
+        capped = np.zeros(len(playing), bool)
+        trace = ValueTrace(len(playing))
+        action, value = policy(simulator.observation, simulator.legal)
+
+        for time in range(limit + overtime(limit, self.gamma)):
+            if not playing.any():
+                break
+            if self.epsilon:
+                uniform = streams.uniform(len(playing) // len(streams.generators)).ravel()
+                action = epsilon_greedy(action, self.epsilon, uniform, self.task.actions, simulator.legal)
+            observation = simulator.observation
+            try:
+                outcome = simulator.step(action, playing)
+            except Exception:
+                if time < limit:
+                    raise
+                break  # The environment was not made to run past its limit.
+            reward = self.rewards(outcome, observation, simulator.observation, self.gamma)
+            action, next_value = policy(simulator.observation, simulator.legal)
+
+            if time < limit:
+                returns[playing] += outcome.reward[playing]
+                lengths += playing
+            else:
+                playing = playing & np.isfinite(reward + next_value)
+            trace.add(playing, time < limit, value, reward, self.gamma * ~outcome.terminal, next_value)
+            playing = playing & ~(outcome.terminated | outcome.truncated)
+            value = next_value
+            if time + 1 == self.cap:
+                capped = playing & (time < limit)
+        return returns, lengths, capped, trace.predicted, trace.realised()

@@ -1,0 +1,1 @@
+"""Gradient descent on several seeds' networks at once."""

@@ -1,0 +1,106 @@
+"""The gradient step: differentiate, clip each seed by its own norm, and apply Adam."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from rlx.core.state import Stateful
+from rlx.learning.stack import Stack
+
+
+class Learner(Stateful):
+    """Small networks are bound by the number of kernels, and large ones by passes over memory."""
+
+    saved = ("_mean", "_mean_square", "_steps")
+
+    def __init__(self, stack: Stack, *, eps: float, max_grad_norm: float | None) -> None:
+        self._stack = stack
+        self._eps = eps
+        self._mean = torch.zeros_like(stack.weights)
+        self._mean_square = torch.zeros_like(stack.weights)
+        # Tensors, so that a recorded update sees them change.
+        self._steps = stack.weights.new_zeros(())
+        self._one = stack.weights.new_ones(())
+        self._lr = stack.weights.new_zeros(())
+        self._max_norm = None if max_grad_norm is None else stack.weights.new_full((), max_grad_norm)
+
+        self._parameters = stack.parameters()
+        if stack.one_by_one:
+            self._pieces = [stack.cut(flat) for flat in (stack.weights, self._mean, self._mean_square)]
+        else:
+            self._gradient = torch.zeros_like(stack.weights)
+            self._gradient_pieces = stack.cut(self._gradient)
+
+    def set_lr(self, lr: float) -> None:
+        self._lr.fill_(lr)
+
+    def step(self, losses: Tensor, weights: Tensor) -> None:
+        """Descend the sum of `weights × losses`, both shaped [seeds, batch]."""
+        gradients = torch.autograd.grad(losses, self._parameters, weights, materialize_grads=True)
+        self._steps.add_(self._one)
+        if self._stack.one_by_one:
+            self._step_each(gradients)
+        else:
+            self._step_all(gradients)
+
+    def _step_all(self, gradients: Sequence[Tensor]) -> None:
+        """Adam works on each number alone, so one call over all seeds keeps them independent."""
+        torch._foreach_copy_(self._gradient_pieces, list(gradients))
+        if self._max_norm is not None:
+            norms = torch.linalg.vector_norm(self._gradient, dim=1, keepdim=True)
+            self._gradient.mul_(self._max_norm / norms.maximum(self._max_norm))
+        self._adam([self._gradient], [self._stack.weights], [self._mean], [self._mean_square])
+
+    def _step_each(self, gradients: Sequence[Tensor]) -> None:
+        """Gradients are used where autograd left them, and Adam's kernel does the clipping as it reads."""
+        count = len(gradients) // len(self._stack.modules)
+        for start in range(0, len(gradients), count):
+            weights, mean, mean_square = (pieces[start : start + count] for pieces in self._pieces)
+            flat = [_laid_out_like(weight, gradients[start + index]) for index, weight in enumerate(weights)]
+            excess = None
+            if self._max_norm is not None:
+                norm = torch.stack([gradient @ gradient for gradient in flat]).sum().sqrt()
+                excess = (norm / self._max_norm).maximum(self._one)
+            self._adam(
+                flat,
+                *([_as_vector(piece) for piece in part] for part in (weights, mean, mean_square)),
+                excess,
+            )
+
+    def _adam(
+        self,
+        gradients: list[Tensor],
+        weights: list[Tensor],
+        mean: list[Tensor],
+        mean_square: list[Tensor],
+        divisor: Tensor | None = None,
+    ) -> None:
+        # The kernel behind torch.optim.Adam(fused=True), whose wrapper costs more than a small network's step.
+        torch._fused_adam_(
+            weights,
+            gradients,
+            mean,
+            mean_square,
+            [],
+            [self._steps] * len(weights),
+            lr=self._lr,
+            beta1=0.9,
+            beta2=0.999,
+            weight_decay=0.0,
+            eps=self._eps,
+            amsgrad=False,
+            maximize=False,
+            grad_scale=divisor,
+        )
+
+
+def _laid_out_like(weight: Tensor, gradient: Tensor) -> Tensor:
+    """The gradient as a vector, in the order in which the weight lies in memory."""
+    if gradient.stride() != weight.stride():
+        gradient = torch.empty_like(weight).copy_(gradient)
+    return _as_vector(gradient)
+
+
+def _as_vector(dense: Tensor) -> Tensor:
+    return dense.as_strided((dense.numel(),), (1,))

@@ -1,0 +1,1 @@
+"""Ordinary torch modules, each for one seed."""

@@ -1,0 +1,25 @@
+"""Action values."""
+
+from torch import Tensor, nn
+
+from rlx.envs.task import Task
+from rlx.networks.mlp import Dense
+from rlx.networks.torso import Features, MakeTorso
+from rlx.rules.q_learning import Dueling, dueling_q
+
+
+class QNetwork(nn.Module):
+    def __init__(self, task: Task, make_torso: MakeTorso, dueling: Dueling | None) -> None:
+        super().__init__()
+        self.dueling = dueling
+        outputs = task.actions + (dueling is not None)
+        self.features = Features(task, make_torso)
+        self.head = Dense(self.features.size, outputs)
+        self.recordable = self.features.recordable
+
+    def forward(self, observation: Tensor) -> Tensor:
+        output = self.head(self.features(observation))
+        if self.dueling is None:
+            return output
+        value, advantage = output.split([1, output.shape[-1] - 1], dim=-1)
+        return dueling_q(value, advantage, self.dueling)

@@ -1,0 +1,1 @@
+"""Stored transitions, and the ways to choose among them."""

@@ -1,0 +1,155 @@
+"""What all kinds of replay share: first-in, first-out storage, read as n-step transitions."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from rlx.core.errors import UsageError
+from rlx.core.machine import available_memory, gigabytes
+from rlx.core.state import Stateful
+from rlx.core.streams import Streams
+from rlx.core.types import Array
+from rlx.envs.collector import Step
+from rlx.envs.task import Task
+from rlx.replay.observations import FrameStore, PairStore
+from rlx.replay.ring import Ring
+
+_SCALAR_BYTES = 8 + 4 + 1 + 1  # Action, reward and two flags.
+
+
+@dataclass(frozen=True)
+class Demand:
+    """What an algorithm asks of its replay."""
+
+    task: Task
+    seeds: Sequence[int]
+    batch_size: int
+    n_step: int
+    gamma: float
+
+
+class Batch(NamedTuple):
+    """Each field is shaped [seeds, batch, ...]. The target is `reward + discount × value(next_observation)`."""
+
+    observation: Array
+    action: Array
+    reward: Array
+    discount: Array
+    next_observation: Array
+    next_legal: Array | None
+    weight: Array | None = None
+
+
+class Replay(Stateful, ABC):
+    """Each seed has `capacity` slots of its own, which its environments fill in turn."""
+
+    saved: tuple[str, ...] = (
+        "_observations",
+        "_action",
+        "_reward",
+        "_first",
+        "_terminal",
+        "_legal",
+        "_streams",
+    )
+    prioritized = False
+    index_bytes = 0  # For each slot, in whatever a subclass samples from.
+
+    def __init__(self, demand: Demand, capacity: int) -> None:
+        task = demand.task
+        self.demand = demand
+        self._width = task.num_envs
+        self._copies = len(demand.seeds) * task.num_envs
+        rows = -(-capacity // task.num_envs)
+        self.capacity = rows * task.num_envs
+        if rows < demand.n_step:
+            raise UsageError(
+                f"replay.capacity={capacity} cannot hold {demand.n_step} steps of {task.num_envs} environments. "
+                f"Raise it to at least {demand.n_step * task.num_envs}."
+            )
+
+        store = FrameStore if task.observations.frame_stack else PairStore
+        mask_bytes = task.actions if task.has_action_masks else 0
+        self.bytes_per_transition = (
+            store.bytes_per_transition(task.observations) + _SCALAR_BYTES + mask_bytes + self.index_bytes
+        )
+        self._check_memory()
+
+        size = rows * self._copies
+        self._observations = store(task.observations, rows, self._copies)
+        self._action = Ring(size, np.int64)
+        self._reward = Ring(size, np.float32)
+        self._first = Ring(size, bool)
+        self._terminal = Ring(size, bool)
+        self._legal = Ring(size, bool, (task.actions,)) if task.has_action_masks else None
+        self._streams = Streams(demand.seeds, "replay")
+        self._first_copy = np.arange(0, self._copies, self._width)[:, None]
+
+    @property
+    def added(self) -> int:
+        """Transitions that each seed has stored so far, overwritten ones included."""
+        return self._action.count // len(self.demand.seeds)
+
+    def __len__(self) -> int:
+        return min(self.added, self.capacity)
+
+    def nbytes(self, steps: int | None = None) -> int:
+        """The size when full, or after `steps` steps."""
+        return min(self.capacity, steps or self.capacity) * len(self.demand.seeds) * self.bytes_per_transition
+
+    def add(self, step: Step) -> None:
+        self._observations.add(step)
+        self._action.append(step.action)
+        self._reward.append(step.reward)
+        self._first.append(step.first)
+        self._terminal.append(step.terminal)
+        if self._legal is not None and step.next_legal is not None:
+            self._legal.append(step.next_legal)
+
+    @abstractmethod
+    def sample(self, due: Sequence[int]) -> Batch:
+        """Batches end to end, one for each update. `due` has the environment steps that those fall on."""
+
+    def reprioritize(self, errors: Array) -> None:
+        """Take in |δ| for the batch last sampled. Called only where `prioritized`."""
+        raise NotImplementedError
+
+    def read(self, slots: Array) -> Batch:
+        """The transitions in `slots` [seeds, batch], each with the up to n − 1 steps that follow it.
+
+        A window stops early at a terminal, at the end of its episode and at the newest step,
+        and is then discounted by its real length.
+        """
+        head, size, gamma = self._action.count, self._action.size, np.float32(self.demand.gamma)
+        first = slots + slots // self._width * (self._copies - self._width) + self._first_copy
+        if head > size:
+            first += (head - 1 - first) // size * size
+
+        last, reward, discount = first, self._reward[first], gamma
+        for _ in range(self.demand.n_step - 1):
+            following = last + self._copies
+            goes_on = (following < head) & ~self._first[following] & ~self._terminal[last]
+            reward = np.where(goes_on, reward + discount * self._reward[following], reward)
+            discount = np.where(goes_on, discount * gamma, discount)
+            last = np.where(goes_on, following, last)
+
+        return Batch(
+            observation=self._observations.before(first),
+            action=self._action[first],
+            reward=reward,
+            discount=discount * ~self._terminal[last],
+            next_observation=self._observations.after(last),
+            next_legal=None if self._legal is None else self._legal[last],
+        )
+
+    def _check_memory(self) -> None:
+        if (needed := self.nbytes()) > (available := available_memory()):
+            fitting = int(0.8 * self.capacity * available / needed)
+            raise UsageError(
+                f"The replay buffer needs {gigabytes(needed)} for {len(self.demand.seeds)} seed(s) of "
+                f"{self.capacity:,} transitions, and {gigabytes(available)} of memory is free. "
+                f"Lower replay.capacity to about {fitting}, or train fewer seeds at once."
+            )

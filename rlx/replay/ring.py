@@ -1,0 +1,31 @@
+"""An array that keeps its newest entries."""
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from rlx.core.state import Stateful
+from rlx.core.types import Array
+
+
+class Ring(Stateful):
+    """Entries are numbered from 0 as they come. They come in equal blocks, whose length divides `size`."""
+
+    saved = ("count", "_filled")
+
+    def __init__(self, size: int, dtype: DTypeLike, shape: tuple[int, ...] = ()) -> None:
+        self.size = size
+        self.count = 0
+        self._entries = np.zeros((size, *shape), dtype)
+
+    @property
+    def _filled(self) -> Array:
+        return self._entries[: self.count]
+
+    def append(self, block: Array) -> None:
+        start = self.count % self.size
+        self._entries[start : start + len(block)] = block
+        self.count += len(block)
+
+    def __getitem__(self, numbers: Array) -> Array:
+        # `wrap` walks round one lap at a time, so the laps that are complete are taken off first.
+        return self._entries.take(numbers - self.count // self.size * self.size, axis=0, mode="wrap")

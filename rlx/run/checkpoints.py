@@ -1,0 +1,53 @@
+"""The files that a run resumes from."""
+
+import logging
+from pathlib import Path
+
+from rlx.core.errors import UsageError
+from rlx.core.state import Stateful, restore, snapshot
+from rlx.run.archive import DamagedFile, read_archive, write_archive
+
+log = logging.getLogger(__name__)
+
+
+class Checkpoints:
+    """An unfinished run keeps its two newest checkpoints, so that a damaged one costs only time."""
+
+    def __init__(self, run_folder: Path) -> None:
+        self._folder = run_folder / "checkpoints"
+        self._newest: Path | None = None  # Known to be good.
+
+    def save(self, run: Stateful, step: int, *, is_final: bool) -> None:
+        self._folder.mkdir(exist_ok=True)
+        path = self._folder / f"step_{step}.npz"
+        # Clearing first means that the disk never holds more than two.
+        self._keep_only(self._newest)
+        write_archive(path, snapshot(run))
+        self._newest = path
+        if is_final:
+            self._keep_only(path)
+
+    def load(self, run: Stateful) -> None:
+        """Restore the newest good checkpoint. Before the first one, a new run is already the right state."""
+        damage: list[DamagedFile] = []
+        for path in sorted(self._folder.glob("step_*.npz"), key=lambda path: -int(path.stem[5:])):
+            try:
+                with read_archive(path) as stored:
+                    for error in damage:
+                        log.warning(f"{error} Going on from {path.name}, which gives the same result.")
+                    restore(run, stored)
+            except DamagedFile as error:
+                damage.append(error)
+            else:
+                self._newest = path
+                return
+        if damage:
+            raise UsageError(
+                f"{damage[0]} There is no older checkpoint. The policies and metrics are untouched; "
+                f"to train again from step 0, delete {self._folder}."
+            )
+
+    def _keep_only(self, kept: Path | None) -> None:
+        for path in self._folder.glob("step_*"):
+            if path != kept:
+                path.unlink()

@@ -1,0 +1,61 @@
+"""TensorBoard event files. They are written directly, so that no thread holds back data or errors."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.plugins.custom_scalar import layout_pb2, metadata
+from tensorboard.plugins.hparams.summary_v2 import hparams_pb
+from tensorboard.summary.writer.record_writer import RecordWriter
+from tensorboard.util.tensor_util import make_tensor_proto
+
+PATTERN = "events.out.tfevents.*"
+
+
+class EventFile:
+    """Starts one more event file in a folder, which TensorBoard shows as one run."""
+
+    def __init__(self, folder: Path, hyperparameters: dict[str, Any]) -> None:
+        # TensorBoard reads a run's files in the order of their names.
+        self.path = folder / f"events.out.tfevents.{time.time_ns()}.rlx"
+        shown = {
+            key: value if isinstance(value, bool | int | float) else str(value)
+            for key, value in hyperparameters.items()
+        }
+        self._write(
+            Event(file_version="brain.Event:2"),
+            Event(summary=hparams_pb(shown, trial_id=str(folder))),
+            Event(summary=_value_chart()),
+        )
+
+    def add(self, step: int, scalars: dict[str, float]) -> None:
+        values = [Summary.Value(tag=tag, simple_value=value) for tag, value in scalars.items()]
+        self._write(Event(step=step, summary=Summary(value=values)))
+
+    def _write(self, *events: Event) -> None:
+        with self.path.open("ab") as file:
+            for event in events:
+                event.wall_time = time.time()
+                RecordWriter(file).write(event.SerializeToString())
+
+
+def _value_chart() -> Summary:
+    """Puts predicted and realised value on one chart, in the Custom Scalars tab."""
+    charts = {
+        "Predicted and realised value": "value/(predicted|realised)$",
+        "Overestimation": "value/overestimation$",
+    }
+    category = layout_pb2.Category(
+        title="Value",
+        chart=[
+            layout_pb2.Chart(title=title, multiline=layout_pb2.MultilineChartContent(tag=[tags]))
+            for title, tags in charts.items()
+        ],
+    )
+    layout = make_tensor_proto(layout_pb2.Layout(category=[category]).SerializeToString())
+    value = Summary.Value(
+        tag=metadata.CONFIG_SUMMARY_TAG, metadata=metadata.create_summary_metadata(), tensor=layout
+    )
+    return Summary(value=[value])

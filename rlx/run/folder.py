@@ -1,0 +1,143 @@
+"""A run's folder: how it is claimed, what it is called, and the config that it keeps."""
+
+import itertools
+import re
+import shutil
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import filelock
+import yaml
+
+from rlx.config.schema import Config
+from rlx.config.validate import check_config
+from rlx.core.errors import UsageError
+from rlx.core.machine import gigabytes
+from rlx.run.archive import FORMAT, check_format, replacing
+
+OUTPUTS = Path("outputs")
+MOST_SEED_FOLDERS = 100
+_PACKAGES = ("rlx", "torch", "numpy", "numba", "gymnasium", "ale-py", "hydra-core", "tensorboard")
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def config_file(self) -> Path:
+        return self.path / "config.yaml"
+
+    @property
+    def log_file(self) -> Path:
+        return self.path / "train.log"
+
+    def seed_folders(self, seeds: list[int]) -> dict[Path, list[int]]:
+        """The folders, each with the positions of the seeds that it holds."""
+        if len(seeds) > MOST_SEED_FOLDERS:
+            return {self.path / "seeds": list(range(len(seeds)))}
+        return {self.path / f"seed_{seed}": [position] for position, seed in enumerate(seeds)}
+
+    def write_config(self, config: Config, working_directory: Path) -> None:
+        versions = {name: metadata.version(name) for name in _PACKAGES} | {"python": sys.version.split()[0]}
+        about = {"format": FORMAT, "working_directory": str(working_directory), "versions": versions}
+        write_yaml(self.config_file, config.model_dump(exclude={"run_dir"}) | {"about": about})
+
+    def read_config(self) -> tuple[Config, Path]:
+        """The config, and the directory that the run was started from."""
+        if not self.config_file.is_file():
+            raise UsageError(
+                f"{self.path} is not a run: it has no config.yaml. Runs are folders under outputs/."
+            )
+        settings = read_yaml(self.config_file)
+        about = settings.pop("about")
+        return check_config(settings | {"run_dir": str(self.path)}), Path(about["working_directory"])
+
+
+def write_yaml(path: Path, content: dict[str, Any]) -> None:
+    with replacing(path) as file:
+        yaml.safe_dump(content, file, encoding="utf-8", allow_unicode=True, sort_keys=False)
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """A file that rlx wrote, which states its format under `about`."""
+    try:
+        content = yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        found = content["about"]["format"]
+    except (yaml.YAMLError, KeyError, TypeError) as error:
+        raise UsageError(f"{path} is damaged, or was not written by rlx.") from error
+    check_format(found, path)
+    return content
+
+
+def run_name(config: Config) -> str:
+    env = config.names["env"]
+    if env in ("gym", "atari"):
+        env = config.env.get("game") or config.env["id"].rpartition(":")[2]
+    return f"{env}_{config.names['algo']}"
+
+
+def check_unused(run_dir: str | None) -> None:
+    if run_dir is None or not (path := Path(run_dir).expanduser()).exists():
+        return
+    if (path / "config.yaml").exists() and (path / "train.log").exists():
+        raise UsageError(
+            f"run_dir={run_dir} already holds a run. Choose another, or continue it with rlx resume."
+        )
+    if not path.is_dir() or any(path.iterdir()):
+        raise UsageError(f"run_dir={run_dir} is in use by other files. Choose a new or empty folder.")
+
+
+def check_disk(run_dir: str | None, needed: int) -> None:
+    path = Path(run_dir or OUTPUTS).expanduser().absolute()
+    free = shutil.disk_usage(next(folder for folder in (path, *path.parents) if folder.exists())).free
+    if needed > free:
+        raise UsageError(
+            f"Checkpoints will need {gigabytes(needed)}, and the disk of {path} has {gigabytes(free)} free. "
+            "Free some space, lower replay.capacity, or set run_dir to another disk."
+        )
+
+
+def create_folder(run_dir: str | None, name: str) -> Path:
+    """`run_dir`, or else a new folder under outputs/ that no other process can also be given."""
+    try:
+        if run_dir is not None:
+            path = Path(run_dir).expanduser()
+            path.mkdir(parents=True, exist_ok=True)
+            return path
+        OUTPUTS.mkdir(exist_ok=True)
+        stem = re.sub(r"[^\w.-]+", "-", name) + time.strftime("_%Y%m%d-%H%M%S")
+        for number in itertools.count(1):
+            path = OUTPUTS / (stem if number == 1 else f"{stem}_{number}")
+            try:
+                path.mkdir()
+            except FileExistsError:
+                continue
+            break
+    except OSError as error:
+        raise UsageError(
+            f"Cannot create {error.filename}: {error.strerror}. Set run_dir to another place."
+        ) from error
+    return path
+
+
+@contextmanager
+def sole_writer(path: Path) -> Iterator[None]:
+    """The lock dies with its process, so a killed run never blocks its own resumption."""
+    lock = filelock.FileLock(path / ".lock", blocking=False)
+    try:
+        lock.acquire()
+    except filelock.Timeout as error:
+        raise UsageError(f"Another process is writing {path}. Wait for it, or stop it first.") from error
+    except OSError as error:
+        raise UsageError(f"Cannot write in {path}: {error.strerror}.") from error
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,188 @@
+"""The training loop. It owns time: it lets the algorithm iterate, then logs, evaluates and saves when due."""
+
+import logging
+import time
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from rlx.core.state import Stateful
+from rlx.core.types import Array
+from rlx.run.build import Parts
+from rlx.run.checkpoints import Checkpoints
+from rlx.run.folder import RunFolder
+from rlx.run.interrupts import Interrupted, Interrupts
+from rlx.run.metrics import MetricsLog
+from rlx.run.progress import Progress
+from rlx.run.standings import Standings
+from rlx.run.torch_scope import TorchScope
+
+log = logging.getLogger(__name__)
+
+
+class Loop(Stateful):
+    saved = ("algorithm", "_torch", "_standings", "_metrics", "_done_at", "_episodes", "_seconds")
+
+    def __init__(self, parts: Parts, folder: RunFolder, progress: Progress, interrupts: Interrupts) -> None:
+        self.algorithm = parts.algorithm
+        self._config = config = parts.config
+        self._evaluator = parts.evaluator
+        self._progress = progress
+        self._interrupts = interrupts
+        self._torch = TorchScope(config)
+        self._checkpoints = Checkpoints(folder.path)
+        self._standings = Standings(folder, config.seed_list, self.algorithm.network)
+        self._metrics = MetricsLog(folder, config)
+        self._done_at = {"log": 0, "eval": 0, "checkpoint": 0}  # The step at which each was last done.
+        self._episodes = np.zeros(config.seeds, np.int64)
+        self._seconds = 0.0
+
+    def load_checkpoint(self) -> None:
+        self._checkpoints.load(self)
+
+    def run(self) -> list[dict[str, Any]]:
+        """Train to the end of the budget, or to an interrupt. Returns each seed's summary."""
+        self._clock = self._rate_clock = time.perf_counter()
+        self._rate_steps = self.algorithm.steps
+        self._metrics.open()
+        self._standings.write_summaries(self._summaries("running"))
+        with self._torch:
+            try:
+                self._train()
+            except Interrupted:
+                log.info(f"Interrupted at step {self.algorithm.steps:,}.")
+                return self._save("interrupted")
+            return self._save("finished")
+
+    def _train(self) -> None:
+        algorithm, active = self.algorithm, self._standings.active
+        while True:
+            # What is due comes first, so that a run resumed at this step still does it.
+            is_last = self._fraction_done() >= 1
+            if self._is_due("log", is_last):
+                self._log()
+            if self._is_due("eval", is_last):
+                self._evaluate(active)
+                self._done_at["eval"] = algorithm.steps
+            if is_last:
+                return
+            self._retire_seeds_at_episode_budget()
+            if self._is_due("checkpoint"):
+                self._save("running")
+            if self._progress.is_due():
+                self._show_progress()
+            self._interrupts.check()
+
+            algorithm.iterate()
+            np.copyto(self._episodes, algorithm.collector.episodes, where=active)
+            for position, cause in algorithm.faults().items():
+                self._fail(position, cause)
+
+    def _fraction_done(self) -> float:
+        config, active = self._config, self._standings.active
+        if not active.any():
+            return 1.0
+        by_steps = self.algorithm.steps / config.steps if config.steps else 0.0
+        by_episodes = self._episodes[active].min() / config.episodes if config.episodes else 0.0
+        return max(by_steps, by_episodes)
+
+    def _is_due(self, task: str, is_last: bool = False) -> bool:
+        period, steps, done_at = getattr(self._config, task).every, self.algorithm.steps, self._done_at[task]
+        return steps > done_at if is_last else period > 0 and steps // period > done_at // period
+
+    def _log(self) -> None:
+        steps, now, seeds = self.algorithm.steps, time.perf_counter(), self._config.seeds
+        rate = (steps - self._rate_steps) / (now - self._rate_clock)
+        self._rate_steps, self._rate_clock = steps, now
+        timings = {
+            "perf/steps_per_second": np.full(seeds, rate),
+            "perf/seconds": np.full(seeds, self._tick()),
+        }
+        self._metrics.add(steps, self.algorithm.report() | timings, self._standings.active)
+        self._done_at["log"] = steps
+
+    def _evaluate(self, chosen: Array) -> None:
+        if not chosen.any():
+            return
+
+        def act(observation: Array, legal: Array | None) -> tuple[Array, Array]:
+            self._interrupts.check()
+            return self.algorithm.act(observation, legal)
+
+        steps, start = self.algorithm.steps, time.perf_counter()
+        metrics = self._evaluator(act, self._config.seed_list, steps, chosen).metrics()
+        self._rate_clock += time.perf_counter() - start
+        for position in np.flatnonzero(chosen & ~np.isfinite(metrics["value/overestimation"])).tolist():
+            self._fail(position, "evaluation met a non-finite observation, reward or value")
+        chosen = chosen & self._standings.active
+        self._metrics.add(steps, metrics, chosen)
+        self._standings.score(metrics["eval/return"], chosen, steps)
+        log.info(
+            f"Step {steps:,}: eval/return " + " ".join(f"{x:.1f}" for x in metrics["eval/return"][chosen])
+        )
+
+    def _retire_seeds_at_episode_budget(self) -> None:
+        """Seeds use up an episode budget at different steps, and each ends with its own evaluation."""
+        if self._config.episodes is None:
+            return
+        spent = self._standings.active & (self._episodes >= self._config.episodes)
+        if self._done_at["eval"] < self.algorithm.steps:
+            self._evaluate(spent)
+        for position in np.flatnonzero(spent).tolist():
+            self._retire(position)
+
+    def _fail(self, position: int, cause: str) -> None:
+        if self._standings.active[position]:
+            self._standings.failures[position] = failure = f"at step {self.algorithm.steps:,}: {cause}"
+            log.warning(f"Seed {self._config.seed + position} failed {failure}.")
+            self._retire(position)
+
+    def _retire(self, position: int) -> None:
+        self._standings.active[position] = False
+        self.algorithm.collector.retire(position)
+
+    def _save(self, status: str) -> list[dict[str, Any]]:
+        steps = self._done_at["checkpoint"] = self.algorithm.steps
+        self._tick()
+        self._standings.keep("last", self._standings.active, steps)
+        self._metrics.settle()
+        self._checkpoints.save(self, steps, is_final=status == "finished")
+        self._standings.write_policies()
+        self._standings.write_summaries(summaries := self._summaries(status))
+        return summaries
+
+    def _summaries(self, status: str) -> list[dict[str, Any]]:
+        standings = self._standings
+        return [
+            {
+                "seed": seed,
+                "status": "failed" if failure else status if standings.active[position] else "finished",
+                "failure": failure,
+                "steps": int(standings.steps["last"][position]),
+                "episodes": int(self._episodes[position]),
+                "seconds": round(self._seconds, 3),
+                "best_return": best if np.isfinite(best := float(standings.best_return[position])) else None,
+                "best_step": int(standings.steps["best"][position]),
+                "latest": self._metrics.latest[position],
+            }
+            for position, (seed, failure) in enumerate(
+                zip(self._config.seed_list, standings.failures, strict=True)
+            )
+        ]
+
+    def _show_progress(self) -> None:
+        returns = [latest["train/return"] for latest in self._metrics.latest if "train/return" in latest]
+        self._progress.show(
+            self.algorithm.steps,
+            self._config.seeds,
+            self._fraction_done(),
+            fmean(returns) if returns else None,
+        )
+
+    def _tick(self) -> float:
+        """Seconds spent on the run, over all its sittings."""
+        now = time.perf_counter()
+        self._seconds += now - self._clock
+        self._clock = now
+        return self._seconds
