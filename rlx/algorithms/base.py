@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
+from torch import nn
 
 from rlx.core.state import Stateful
 from rlx.core.types import Array
@@ -44,6 +45,10 @@ class Algorithm(Stateful, ABC):
     @abstractmethod
     def act(self, observation: Array, legal: Array | None) -> tuple[Array, Array]:
         """Evaluation's action and predicted value for each row. Each seed has an equal run of rows."""
+
+    @abstractmethod
+    def actor(self, position: int) -> nn.Module:
+        """One seed's policy alone: observations and legal actions in; the action and every action's score out."""
 
     @abstractmethod
     def report(self) -> dict[str, Array]:

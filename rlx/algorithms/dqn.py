@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from rlx.algorithms.base import Algorithm, Setup
+from rlx.core.errors import UsageError
 from rlx.core.schedules import Schedule
 from rlx.core.streams import Streams
 from rlx.core.types import Array, Count, Fraction, Natural, Positive, PositiveFraction
@@ -14,11 +15,10 @@ from rlx.envs.collector import Collector
 from rlx.learning.learner import Learner
 from rlx.learning.program import Program
 from rlx.learning.stack import Stack
-from rlx.networks.q_network import QNetwork
+from rlx.networks.q_network import GreedyActor, QNetwork
 from rlx.replay.buffer import Demand
 from rlx.rules.exploration import epsilon_greedy
 from rlx.rules.q_learning import Dueling, Loss, double_q_target, greedy, td_loss, value_of
-from rlx.core.errors import UsageError
 
 _SAMPLES_AT_ONCE = 256
 
@@ -74,9 +74,7 @@ class DQN(Algorithm):
 
         form: Dueling | None = "mean" if dueling is True else dueling or None
         self.replay = setup.make_replay(Demand(setup.task, setup.seeds, batch_size, n_step, gamma))
-        self.network = Stack.initialise(
-            lambda: QNetwork(setup.task, setup.make_torso, form), setup.seeds, setup.device
-        )
+        self.network = Stack.initialise(lambda: QNetwork(setup.task, setup.make_torso, form), setup.seeds, setup.device)
         self.target = None if target == "none" else self.network.clone()
         self.learner = Learner(self.network, eps=adam_eps, max_grad_norm=max_grad_norm)
         self.collector = Collector(setup.task, setup.seeds, setup.rewards, gamma, setup.threads)
@@ -160,6 +158,9 @@ class DQN(Algorithm):
             None if legal is None else legal.reshape(self._seeds, -1, self._actions),
         )
         return action.numpy(force=True).flatten(), value.numpy(force=True).flatten()
+
+    def actor(self, position: int) -> GreedyActor:
+        return GreedyActor(self.network.modules[position])
 
     def report(self) -> dict[str, Array]:
         loss, error = self._sums.numpy(force=True).mean(axis=-1, dtype=float) / (self._summed or np.nan)

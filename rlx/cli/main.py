@@ -9,12 +9,18 @@ from rlx.core.errors import UsageError, did_you_mean
 
 COMMANDS = {
     "train": "train an algorithm on an environment",
+    "resume": "continue or extend a run, or finish a sweep",
+    "compare": "tabulate and plot runs, with confidence intervals over seeds",
+    "eval": "measure and film a trained policy",
+    "export": "write a trained policy as ONNX",
     "list": "show the algorithms, environments, networks and replay variants",
 }
 _EXAMPLES = """\
 examples:
   rlx train algo=dqn env=cartpole seeds=10
   rlx train algo=double_dqn env=pong
+  rlx train -m algo=dqn,double_dqn algo.lr=1e-3,3e-4 seeds=5
+  rlx compare outputs
   tensorboard --logdir outputs
 
 `rlx COMMAND --help` tells more about a command."""
@@ -30,9 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             print(f"rlx {importlib.import_module('importlib.metadata').version('rlx')}")
             return 0
         if command not in COMMANDS:
-            hint = (
-                f"Did you mean `rlx train {command}`?" if "=" in command else did_you_mean(command, COMMANDS)
-            )
+            hint = f"Did you mean `rlx train {command}`?" if "=" in command else did_you_mean(command, COMMANDS)
             raise UsageError(f"Unknown command {command}. {hint}")
         module = importlib.import_module(f"rlx.cli.{command}")
         parser = argparse.ArgumentParser(

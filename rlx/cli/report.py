@@ -1,33 +1,22 @@
 """What the terminal shows when training ends."""
 
+import math
 import shlex
-from collections.abc import Sequence
+from collections import Counter
 from statistics import fmean, median
+from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
+from rlx.cli.tables import number, table
 from rlx.run.result import RunResult
+from rlx.sweep.job import result_of
+
+if TYPE_CHECKING:
+    from rlx.sweep.sweeping import SweepResult
 
 _MOST_ROWS = 20
 _COLUMNS = {"return": "eval/return", "predicted": "value/predicted", "realised": "value/realised"}
-
-
-def table(header: Sequence[str], rows: Sequence[Sequence[str]], *, left: Sequence[int] = ()) -> str:
-    """Columns are aligned right, but for those whose numbers are in `left`."""
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    return "\n".join(
-        "  ".join(
-            cell.ljust(width) if column in left else cell.rjust(width)
-            for column, (cell, width) in enumerate(zip(row, widths, strict=True))
-        ).rstrip()
-        for row in (header, *rows)
-    )
-
-
-def number(value: float | None) -> str:
-    if value is None or value != value:
-        return "-"
-    return f"{value:.2f}" if abs(value) < 1e7 else f"{value:.2e}"
 
 
 def report_run(result: RunResult) -> int:
@@ -47,9 +36,7 @@ def report_run(result: RunResult) -> int:
         print("\n" + table(["seed", "status", "steps", "best", *_COLUMNS], rows, left=[1]))
     print()
     if len(returns := list(result.returns.values())) > 1:
-        print(
-            f"Return over {len(returns)} seeds: mean {number(fmean(returns))}, median {number(median(returns))}"
-        )
+        print(f"Return over {len(returns)} seeds: mean {number(fmean(returns))}, median {number(median(returns))}")
     for seed, failure in list(result.failures.items())[:_MOST_ROWS]:
         print(f"Seed {seed} failed {failure}.")
     seconds = summaries[0]["seconds"]
@@ -61,3 +48,33 @@ def report_run(result: RunResult) -> int:
         print(f"Continue:  rlx resume {path}")
         return 128 + result.signal
     return 1 if result.failures else 0
+
+
+def report_sweep(sweep: "SweepResult") -> int:
+    """Print the jobs, best first, and then every failure. Returns the exit status."""
+    path = shlex.quote(str(sweep.path))
+    jobs = [(job, result_of(job), job.read_config()[0].environment) for job in sweep.jobs]
+    # Returns from different environments say nothing about each other.
+    jobs.sort(key=lambda entry: (entry[2], math.inf if math.isnan(entry[1].objective) else -entry[1].objective))
+    rows, failures, ranks = [], [], Counter[str]()
+    for job, result, environment in jobs:
+        causes = [f"seed {seed} failed {failure}" for seed, failure in result.failures.items()]
+        if job.error_file.exists():
+            last_line = job.error_file.read_text("utf-8").strip().rpartition("\n")[2]
+            causes.append(f"{last_line}\n    Details: {job.error_file}")
+        failures += [f"{job.path.name}: {cause}" for cause in causes]
+        status = "failed" if causes else "finished" if result.is_over else "unfinished"
+        ranks[environment] += 1
+        rank = str(ranks[environment]) if status == "finished" else "-"
+        seeds = f"{len(result.returns)}/{len(result.summaries)}"
+        rows.append([environment, rank, number(result.objective), seeds, status, job.path.name])
+    print("\n" + table(["environment", "rank", "mean return", "seeds", "status", "job"], rows, left=[0, 4, 5]) + "\n")
+    if failures:
+        print("Failures:", *failures, sep="\n  ", end="\n\n")
+    print(f"Sweep:     {sweep.path}")
+    print(f"View:      tensorboard --logdir {path}")
+    print(f"Compare:   rlx compare {path}")
+    is_over = all(result.is_over for _, result, _ in jobs)
+    if not is_over:
+        print(f"Continue:  rlx resume {path}")
+    return 128 + sweep.signal if sweep.signal else int(bool(failures) or not is_over or not jobs)

@@ -6,34 +6,56 @@ from typing import Any
 
 import hydra
 import yaml
+from hydra._internal.hydra import Hydra
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override
+from hydra.core.override_parser.types import Override, QuotedString
 from hydra.errors import HydraException, OverrideParseException
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from rlx.config.catalog import GROUPS, Catalog
 from rlx.core.errors import UsageError
+from rlx.core.imports import import_extra
 
 Settings = dict[str, Any]
 
+# For each of Hydra's groups: the options that begin thus, the module that they need, and the extra that has it.
+_PLUGIN_EXTRAS = {
+    "hydra/launcher": ("submitit", "hydra_plugins.hydra_submitit_launcher", "slurm"),
+    "hydra/sweeper": ("optuna", "hydra_plugins.hydra_optuna_sweeper", "optuna"),
+}
+
 
 def compose(overrides: Sequence[str], catalog: Catalog | None = None) -> Settings:
-    """The settings of one run, unchecked. `names` holds the option chosen in each group."""
-    catalog = catalog or Catalog()
+    """The settings of one run, unchecked."""
     run_dir, overrides = split_run_dir(overrides)
     for override in parse(overrides):
         if override.is_sweep_override():
             raise UsageError(
                 f"{override.input_line} gives several values. Add -m to run each, or write a list as [a,b]."
             )
-    with config_errors(), hydra.initialize_config_module("rlx.conf", version_base="1.3"):
-        config = hydra.compose("config", for_hydra(overrides, catalog), return_hydra_config=True)
-    settings = resolve(config, config.hydra.runtime.choices)
+    settings = resolve(hydra_config(overrides, catalog or Catalog()), overrides)
     return settings | {"run_dir": run_dir} if run_dir else settings
 
 
-def resolve(config: DictConfig, choices: Any) -> Settings:
+def hydra_config(overrides: Sequence[str], catalog: Catalog) -> DictConfig:
+    """The config with Hydra's own `hydra` section. Overrides with several values are left out of it."""
+    lines = for_hydra(overrides, catalog)
+    with config_errors(), hydra_session() as session:
+        return session.compose_config("config", lines, RunMode.MULTIRUN, validate_sweep_overrides=False)
+
+
+@contextmanager
+def hydra_session() -> Iterator[Hydra]:
+    with hydra.initialize_config_module("rlx.conf", job_name="rlx", version_base="1.3"):
+        session = GlobalHydra.instance().hydra
+        assert session is not None
+        yield session
+
+
+def resolve(config: DictConfig, overrides: Sequence[str]) -> Settings:
     with config_errors():
         own_keys = [str(key) for key in config if key != "hydra"]
         settings: Any = OmegaConf.to_container(
@@ -42,7 +64,25 @@ def resolve(config: DictConfig, choices: Any) -> Settings:
     suggested = settings.pop("suggested", {})
     if settings.get("steps") is None and settings.get("episodes") is None:
         settings["steps"] = suggested.get("steps")
-    return settings | {"names": {group: choices[group] for group in GROUPS if choices.get(group)}}
+    choices = config.hydra.runtime.choices
+    names = {group: choices[group] for group in GROUPS if choices.get(group)}
+    return settings | {"names": names, "overrides": [line for line in overrides if not is_for_hydra(line)]}
+
+
+def is_for_hydra(override: str) -> bool:
+    """It sets up Hydra itself, as a launcher or a sweeper does."""
+    return override.lstrip("+~").startswith(("hydra.", "hydra/"))
+
+
+def values_of(overrides: Sequence[str]) -> dict[str, Any]:
+    """`key=value` arguments, for the commands that compose no config."""
+    values = {}
+    for override in parse(overrides):
+        if override.is_sweep_override() or override.is_delete():
+            raise UsageError(f"{override.input_line} must give one value, as key=value.")
+        value = override.value()
+        values[override.key_or_group] = value.text if isinstance(value, QuotedString) else value
+    return values
 
 
 def split_run_dir(overrides: Sequence[str]) -> tuple[str | None, list[str]]:
@@ -68,16 +108,14 @@ def for_hydra(overrides: Sequence[str], catalog: Catalog) -> list[str]:
     lines = []
     for line, override in zip(overrides, parse(overrides), strict=True):
         key = override.key_or_group
-        if key.partition(".")[0] in ("suggested", "names"):
-            raise UsageError(
-                f"{key} is not a setting. Set network.hidden, replay.capacity and so on directly."
-            )
-        if override.is_delete() or key.startswith(("hydra.", "hydra/")):
+        if key.partition(".")[0] in ("suggested", "names", "overrides"):
+            raise UsageError(f"{key} is not a setting. Set network.hidden, replay.capacity and so on directly.")
+        if key in _PLUGIN_EXTRAS and not override.is_sweep_override():
+            _check_plugin(key, str(override.value()))
+        if override.is_delete() or is_for_hydra(line):
             lines.append(line)
         elif key in GROUPS:
-            for name in (
-                override.sweep_string_iterator() if override.is_sweep_override() else [override.value()]
-            ):
+            for name in override.sweep_string_iterator() if override.is_sweep_override() else [override.value()]:
                 if name is not None or key != "experiment":
                     catalog.require(key, str(name))
             lines.append(line.lstrip("+"))
@@ -87,6 +125,12 @@ def for_hydra(overrides: Sequence[str], catalog: Catalog) -> list[str]:
         folder = catalog.user_folder.resolve().as_posix().replace("'", "\\'")
         lines.append(f"hydra.searchpath=['file://{folder}']")
     return lines
+
+
+def _check_plugin(group: str, option: str) -> None:
+    prefix, module, extra = _PLUGIN_EXTRAS[group]
+    if option.startswith(prefix):
+        import_extra(module, f"{group}={option}", extra)
 
 
 @contextmanager

@@ -1,6 +1,8 @@
 """The settings of a run, as checked. docs/reference.md explains each."""
 
 import inspect
+import json
+import re
 from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, Literal, get_type_hints
@@ -38,7 +40,8 @@ class Period(Section):
 class Config(Section):
     """The four groups hold `_target_`, a class, and the arguments for its constructor."""
 
-    names: dict[str, str]
+    names: dict[str, str]  # The option chosen in each group.
+    overrides: list[str]  # As typed.
     seed: Annotated[int, Field(ge=0, lt=2**53)]
     seeds: Annotated[int, Field(ge=1, le=MAX_SEEDS)]
     steps: Count | None
@@ -56,8 +59,27 @@ class Config(Section):
     checkpoint: Period
 
     @property
+    def environment(self) -> str:
+        return str(self.env.get("game") or self.env.get("id") or self.names["env"])
+
+    @property
     def seed_list(self) -> list[int]:
         return list(range(self.seed, self.seed + self.seeds))
+
+
+class PolicyOptions(Section):
+    """Which of a run's policies a command uses."""
+
+    seed: Natural | None = None
+    checkpoint: Literal["last", "best"] = "last"
+
+
+class AssessmentOptions(PolicyOptions):
+    episodes: Count | None = None
+    epsilon: Fraction | None = None
+    max_steps: Count | None = None
+    video: bool = True
+    device: str = "cpu"
 
 
 @dataclass(frozen=True)
@@ -69,9 +91,7 @@ class Component:
 
     def __call__(self, **supplied: Any) -> Any:
         accepted = inspect.signature(self.target).parameters
-        return self.target(
-            **{key: value for key, value in supplied.items() if key in accepted}, **dict(self.arguments)
-        )
+        return self.target(**{key: value for key, value in supplied.items() if key in accepted}, **dict(self.arguments))
 
 
 @cache
@@ -93,3 +113,16 @@ def flatten(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     for key, value in settings.items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
     return flat
+
+
+def as_typed(value: Any) -> str:
+    """A value as it would be written on the command line."""
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{as_typed(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(as_typed, value)) + "]"
+    if value is None or isinstance(value, bool):
+        return json.dumps(value)
+    if isinstance(value, str) and not re.fullmatch(r"[A-Za-z_][\w.:/-]*", value, re.ASCII):
+        return "'" + value.replace("'", "\\'") + "'"
+    return str(value)

@@ -7,7 +7,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from rlx.config.catalog import GROUPS, Catalog
-from rlx.config.schema import Component, Config, arguments_of, flatten
+from rlx.config.schema import Component, Config, arguments_of, as_typed, flatten
 from rlx.core.errors import UsageError, did_you_mean
 from rlx.core.imports import import_named
 
@@ -22,6 +22,11 @@ def check_config(settings: dict[str, Any]) -> Config:
     return config
 
 
+def check_options(model: type[Model], values: dict[str, Any]) -> Model:
+    """Checks the `key=value` arguments of a command other than `train`."""
+    return _validate(model, values, prefix="", settings={})
+
+
 def check_component(config: Config, group: str, base: type, supplied: str = "") -> Component:
     """`supplied` names the one argument that comes from rlx and not from the config."""
     arguments = dict(getattr(config, group))
@@ -29,7 +34,7 @@ def check_component(config: Config, group: str, base: type, supplied: str = "") 
     target = import_named(f"{group}._target_", name)
     if not (isinstance(target, type) and issubclass(target, base)):
         raise UsageError(f"{group}._target_={name} must be a subclass of {base.__module__}.{base.__name__}.")
-    model = arguments_of(target, supplied)
+    model = arguments_of(target, supplied)  # type: ignore[arg-type]
     return Component(target, _validate(model, arguments, prefix=f"{group}.", settings=config.model_dump()))
 
 
@@ -44,14 +49,14 @@ def _validate(model: type[Model], values: dict[str, Any], prefix: str, settings:
 
     if problems[0]["type"] == "extra_forbidden":
         typed = next(iter(flatten({key: value})), key)
-        known = {*flatten(settings), *GROUPS, *_keys(model, prefix)} - set(flatten({key: value}))
+        known = {*flatten(settings), *_keys(model, prefix)} - set(flatten({key: value}))
         raise UsageError(f"Unknown key {typed}. {_suggest_key(typed, known)}")
     if problems[0]["type"] == "missing":
         key = prefix + ".".join(map(str, problems[0]["loc"]))
         raise UsageError(f"{key} has no value. Add {key}=… to the command.")
     # A union reports once for each of its members.
     wants = [_wanted(problem) for problem in problems if _path_within(values, problem["loc"]) == path]
-    shown = "" if isinstance(value, dict) and problems[0]["type"] == "value_error" else f"={_as_typed(value)}"
+    shown = "" if isinstance(value, dict) and problems[0]["type"] == "value_error" else f"={as_typed(value)}"
     raise UsageError(f"{key}{shown} is not allowed: {', or '.join(dict.fromkeys(wants))}.")
 
 
@@ -74,10 +79,6 @@ def _wanted(problem: Any) -> str:
     return problem["msg"].removeprefix("Value error, ").replace("Input", "it").split(", unable to")[0]
 
 
-def _as_typed(value: Any) -> str:
-    return yaml.safe_dump([value], default_flow_style=True, allow_unicode=True, width=1000).strip()[1:-1]
-
-
 def _keys(model: type[BaseModel], prefix: str) -> Iterator[str]:
     for name, field in model.model_fields.items():
         yield prefix + name
@@ -89,7 +90,7 @@ def _suggest_key(typed: str, known: set[str]) -> str:
     group, _, inner = typed.partition(".")
     if group in GROUPS and (owners := [*_options_with_key(group, inner.partition(".")[0])]):
         return f"It belongs to {' or '.join(f'{group}={name}' for name in owners)}."
-    known = {key for key in known if not key.startswith("names") and not key.endswith("_target_")}
+    known = {key for key in known if not key.startswith(("names", "overrides")) and not key.endswith("_target_")}
     if same_ending := sorted(key for key in known if key.endswith("." + typed.rpartition(".")[2])):
         return did_you_mean(typed, same_ending) if len(same_ending) > 1 else f"Did you mean {same_ending[0]}?"
     return did_you_mean(typed, {key for key in known if key.startswith(f"{group}.")} or known)

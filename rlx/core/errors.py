@@ -18,6 +18,4 @@ def did_you_mean(word: str, options: Iterable[str]) -> str:
 
 
 def missing_extra(feature: str, extra: str) -> UsageError:
-    return UsageError(
-        f'{feature} needs the {extra} extra. In the rlx checkout, run: pip install ".[{extra}]"'
-    )
+    return UsageError(f'{feature} needs the {extra} extra. In the rlx checkout, run: pip install ".[{extra}]"')

@@ -1,9 +1,10 @@
 """Finding the class or function that a setting names."""
 
+import importlib
 import pkgutil
 from typing import Any
 
-from rlx.core.errors import UsageError
+from rlx.core.errors import UsageError, missing_extra
 
 
 def import_named(key: str, name: str) -> Any:
@@ -15,3 +16,10 @@ def import_named(key: str, name: str) -> Any:
             f"{key}={name} cannot be imported: {error}. "
             "Write module:name, for a module that is installed or in the working directory."
         ) from error
+
+
+def import_extra(module: str, feature: str, extra: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise missing_extra(feature, extra) from error

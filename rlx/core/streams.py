@@ -12,9 +12,7 @@ SEED_LIMIT = 2**31  # ALE takes its seeds as int32.
 
 
 def stream(seed: int, purpose: str, *keys: int) -> np.random.Generator:
-    return np.random.default_rng(
-        np.random.SeedSequence(seed, spawn_key=(zlib.crc32(purpose.encode()), *keys))
-    )
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(zlib.crc32(purpose.encode()), *keys)))
 
 
 class Streams(Stateful):

@@ -1,7 +1,7 @@
 """Atari games, emulated and preprocessed by ALE's C++ vector environment."""
 
 import re
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from ale_py import ALEInterface, LoggerMode, roms
@@ -11,7 +11,7 @@ from gymnasium import spaces
 from rlx.core.errors import UsageError, did_you_mean
 from rlx.core.types import Array, Count, Fraction, Natural
 from rlx.envs.observations import ObservationFormat
-from rlx.envs.task import Outcome, Simulator, Task
+from rlx.envs.task import FilmedSimulator, Outcome, Simulator, Task
 
 _STACK_SHAPE = (4, 84, 84)
 _UNCROPPED_HEIGHT = 110
@@ -48,12 +48,15 @@ class AtariTask(Task):
     def simulator(self, copies: int, *, threads: int, evaluation: bool = False) -> Simulator:
         return AtariSimulator(self, copies, threads=threads, break_stalls=evaluation)
 
-    def emulator(self, copies: int, *, threads: int) -> AtariVectorEnv:
+    def filmed_simulator(self) -> FilmedSimulator:
+        return FilmedAtariSimulator(self)
+
+    def emulator(self, copies: int, *, threads: int, **picture: Any) -> AtariVectorEnv:
         return AtariVectorEnv(
             self.name,
             copies,
             num_threads=min(threads, copies),
-            img_height=_UNCROPPED_HEIGHT if self.crop else _STACK_SHAPE[1],
+            **picture or {"img_height": _UNCROPPED_HEIGHT if self.crop else _STACK_SHAPE[1]},
             noop_max=self.noop_max,
             full_action_space=self.full_action_space,
             repeat_action_probability=self.sticky_actions,
@@ -75,7 +78,7 @@ def rom_name(game: str) -> str:
         raise UsageError(f"Unknown Atari game env.game={game}. {did_you_mean(game, games.values())}")
     rom = games[letters(game)]
     # Loading such a ROM would end the whole process.
-    if ALEInterface.isSupportedROM(roms.get_rom_path(rom)) is None:
+    if (path := roms.get_rom_path(rom)) is None or ALEInterface.isSupportedROM(path) is None:
         raise UsageError(f"ALE has no one-player version of env.game={rom}. Choose another game.")
     return rom
 
@@ -106,8 +109,7 @@ class AtariSimulator(Simulator):
         self._idle_steps[mask] = 0
 
     def step(self, actions: Array, active: Array) -> Outcome:
-        if self._stall_breaker is not None:
-            actions = np.where(self._idle_steps >= _STALL_STEPS, self._stall_breaker, actions)
+        actions = self._unstalled(actions)
         # Looking the actions up also rejects one out of range, on which ALE would hang.
         fired = self._fires[actions]
         frames, reward, terminated, truncated, info = self._emulator.step(actions)
@@ -121,5 +123,31 @@ class AtariSimulator(Simulator):
     def close(self) -> None:
         self._emulator.close()
 
+    def _unstalled(self, actions: Array) -> Array:
+        if self._stall_breaker is None:
+            return actions
+        return np.where(self._idle_steps >= _STALL_STEPS, self._stall_breaker, actions)
+
     def _cropped(self, frames: Array) -> Array:
         return np.ascontiguousarray(frames[:, :, _PLAYING_AREA]) if self._task.crop else frames
+
+
+class FilmedAtariSimulator(AtariSimulator, FilmedSimulator):
+    """ALE's vector environment cannot render, so a twin in colour plays the same game alongside."""
+
+    frames_per_second = 15
+
+    def __init__(self, task: AtariTask) -> None:
+        super().__init__(task, 1, threads=1, break_stalls=True)
+        self._twin = task.emulator(1, threads=1, grayscale=False, img_height=210, img_width=160, stack_num=1)
+
+    def reset(self, seeds: dict[int, int | None]) -> None:
+        super().reset(seeds)
+        self._screens, _ = self._twin.reset(seed=seeds[0])
+
+    def step(self, actions: Array, active: Array) -> Outcome:
+        self._screens, *_ = self._twin.step(self._unstalled(actions))
+        return super().step(actions, active)
+
+    def picture(self) -> Array:
+        return self._screens[0, 0]

@@ -29,10 +29,9 @@ class Step(NamedTuple):
 
 class Collector(Stateful):
     saved = ("observation", "active", "episodes", "_returns", "_lengths", "_finished", "_journal")
+    observation: Array  # What each copy acts on next.
 
-    def __init__(
-        self, task: Task, seeds: Sequence[int], rewards: RewardRule, gamma: float, threads: int
-    ) -> None:
+    def __init__(self, task: Task, seeds: Sequence[int], rewards: RewardRule, gamma: float, threads: int) -> None:
         self._task = task
         self._rewards = rewards
         self._gamma = gamma

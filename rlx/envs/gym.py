@@ -9,7 +9,7 @@ from rlx.core.errors import UsageError, did_you_mean, missing_extra
 from rlx.core.types import Array, Count
 from rlx.envs.cartpole import CartPoleSimulator
 from rlx.envs.observations import ObservationFormat
-from rlx.envs.task import Outcome, Simulator, Task
+from rlx.envs.task import FilmedSimulator, Outcome, Simulator, Task
 
 _NO_TIME_LIMIT = -1
 
@@ -34,12 +34,18 @@ class GymTask(Task):
             self.time_limit = time_limit or env.spec.max_episode_steps
             self.observations = ObservationFormat(env.observation_space)
             self.action_space = env.action_space
+            self.metadata = env.metadata
             self.has_action_masks = "action_mask" in env.reset(seed=0)[1]
 
     def simulator(self, copies: int, *, threads: int, evaluation: bool = False) -> Simulator:
         if self.name == "CartPole-v1" and not self.kwargs:
             return CartPoleSimulator(copies)
         return GymSimulator(self, copies)
+
+    def filmed_simulator(self) -> FilmedSimulator:
+        if "rgb_array" not in self.metadata.get("render_modes", ()):
+            raise UsageError(f"{self.name} has no rgb_array render mode, so it cannot be filmed.")
+        return FilmedGymSimulator(self)
 
     def make(self, **kwargs: Any) -> gymnasium.Env[Any, Any]:
         """One copy with no time limit: rlx counts the steps, so that evaluation can play on past it."""
@@ -73,10 +79,10 @@ class GymTask(Task):
 
 
 class GymSimulator(Simulator):
-    def __init__(self, task: GymTask, copies: int) -> None:
-        self._envs = [task.make() for _ in range(copies)]
+    def __init__(self, task: GymTask, copies: int, **kwargs: Any) -> None:
+        self._envs = [task.make(**kwargs) for _ in range(copies)]
         self._pack = task.observations.pack
-        self._first_action = getattr(task.action_space, "start", 0)
+        self._first_action = task.first_action
         self.observation = np.zeros((copies, *task.observations.shape), task.observations.dtype)
         if task.has_action_masks:
             self.legal = np.ones((copies, task.actions), bool)
@@ -112,3 +118,12 @@ class GymSimulator(Simulator):
             # An episode's last step often has no mask, or an empty one.
             mask = info.get("action_mask")
             self.legal[copy] = mask if np.any(mask) else True
+
+
+class FilmedGymSimulator(GymSimulator, FilmedSimulator):
+    def __init__(self, task: GymTask) -> None:
+        super().__init__(task, 1, render_mode="rgb_array")
+        self.frames_per_second = task.metadata.get("render_fps", 30)
+
+    def picture(self) -> Array:
+        return np.asarray(self._envs[0].render(), np.uint8)

@@ -74,6 +74,4 @@ class Journal(Stateful):
             if time in resets:
                 self._simulator.reset(resets[time])
             if time < self._time:
-                self._simulator.step(
-                    self._actions[time - self._first_time], active & (self._seeded_at <= time)
-                )
+                self._simulator.step(self._actions[time - self._first_time], active & (self._seeded_at <= time))

@@ -38,6 +38,14 @@ class Simulator(ABC):
     def close(self) -> None: ...
 
 
+class FilmedSimulator(Simulator):
+    frames_per_second: float
+
+    @abstractmethod
+    def picture(self) -> Array:
+        """The scene as a person would see it: bytes, shaped [height, width, 3]."""
+
+
 class Task(ABC):
     """An environment as the config describes it."""
 
@@ -51,6 +59,15 @@ class Task(ABC):
 
     @abstractmethod
     def simulator(self, copies: int, *, threads: int, evaluation: bool = False) -> Simulator: ...
+
+    @abstractmethod
+    def filmed_simulator(self) -> FilmedSimulator:
+        """One evaluation copy that can be watched."""
+
+    @property
+    def first_action(self) -> int:
+        """What the environment calls the action that rlx numbers 0."""
+        return int(getattr(self.action_space, "start", 0))
 
     @property
     def actions(self) -> int:

@@ -62,18 +62,18 @@ class Evaluator:
         """The step at which evaluation gives up on an episode. A task's own time limit is not a cap."""
         return self.max_steps or (None if self.task.time_limit else DEFAULT_CAP)
 
-    def __call__(
-        self, policy: Policy, seeds: Sequence[int], occasion: int, active: Array | None = None
-    ) -> Evaluation:
+    @property
+    def limit(self) -> int:
+        return min(steps for steps in (self.task.time_limit, self.cap) if steps)
+
+    def __call__(self, policy: Policy, seeds: Sequence[int], occasion: int, active: Array | None = None) -> Evaluation:
         """The episodes depend on the seed and on `occasion` alone. Seeds that are not `active` play none."""
         active = np.ones(len(seeds), bool) if active is None else active
         rounds = []
         for start in range(0, self.episodes, _MOST_AT_ONCE):
             width = min(_MOST_AT_ONCE, self.episodes - start)
             streams = Streams(seeds, "evaluation", occasion, start)
-            with closing(
-                self.task.simulator(len(seeds) * width, threads=self.threads, evaluation=True)
-            ) as copies:
+            with closing(self.task.simulator(len(seeds) * width, threads=self.threads, evaluation=True)) as copies:
                 copies.reset(dict(enumerate(streams.integers(width, below=SEED_LIMIT).ravel().tolist())))
                 results = self._play(policy, copies, streams, active.repeat(width))
             rounds.append([result.reshape(len(seeds), width) for result in results])
@@ -84,10 +84,8 @@ class Evaluator:
             )
         return evaluation
 
-    def _play(
-        self, policy: Policy, simulator: Simulator, streams: Streams, playing: Array
-    ) -> tuple[Array, ...]:
-        limit = min(steps for steps in (self.task.time_limit, self.cap) if steps)
+    def _play(self, policy: Policy, simulator: Simulator, streams: Streams, playing: Array) -> tuple[Array, ...]:
+        limit = self.limit
         returns, lengths = np.zeros(len(playing)), np.zeros(len(playing), np.int64)
         capped = np.zeros(len(playing), bool)
         trace = ValueTrace(len(playing))

@@ -27,7 +27,8 @@ class Learner(Stateful):
 
         self._parameters = stack.parameters()
         if stack.one_by_one:
-            self._pieces = [stack.cut(flat) for flat in (stack.weights, self._mean, self._mean_square)]
+            state = (stack.weights, self._mean, self._mean_square)
+            self._vectors = [list(map(_as_vector, stack.cut(flat))) for flat in state]
         else:
             self._gradient = torch.zeros_like(stack.weights)
             self._gradient_pieces = stack.cut(self._gradient)
@@ -56,17 +57,14 @@ class Learner(Stateful):
         """Gradients are used where autograd left them, and Adam's kernel does the clipping as it reads."""
         count = len(gradients) // len(self._stack.modules)
         for start in range(0, len(gradients), count):
-            weights, mean, mean_square = (pieces[start : start + count] for pieces in self._pieces)
-            flat = [_laid_out_like(weight, gradients[start + index]) for index, weight in enumerate(weights)]
+            own = slice(start, start + count)
+            flat = list(map(_laid_out_like, self._parameters[own], gradients[own]))
             excess = None
             if self._max_norm is not None:
                 norm = torch.stack([gradient @ gradient for gradient in flat]).sum().sqrt()
                 excess = (norm / self._max_norm).maximum(self._one)
-            self._adam(
-                flat,
-                *([_as_vector(piece) for piece in part] for part in (weights, mean, mean_square)),
-                excess,
-            )
+            weights, mean, mean_square = (vectors[own] for vectors in self._vectors)
+            self._adam(flat, weights, mean, mean_square, excess)
 
     def _adam(
         self,

@@ -30,9 +30,7 @@ class Program(Generic[Result]):
 
     def __call__(self, *inputs: Input) -> Result:
         if not self._records:
-            return self._function(
-                *(x if x is None else torch.as_tensor(x, device=self._device) for x in inputs)
-            )
+            return self._function(*(x if x is None else torch.as_tensor(x, device=self._device) for x in inputs))
         shape = np.shape(inputs[0])  # type: ignore[arg-type]
         if shape not in self._recordings:
             self._recordings[shape] = self._record(inputs)
@@ -45,10 +43,7 @@ class Program(Generic[Result]):
         return result
 
     def _record(self, inputs: tuple[Input, ...]) -> tuple[list[Any], Tape, Result]:
-        tensors = [
-            x if x is None else torch.as_tensor(x).clone(memory_format=torch.contiguous_format)
-            for x in inputs
-        ]
+        tensors = [x if x is None else torch.as_tensor(x).clone(memory_format=torch.contiguous_format) for x in inputs]
         with Tape() as tape:
             result = self._function(*tensors)
         return [x if x is None else x.numpy() for x in tensors], tape, result

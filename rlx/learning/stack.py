@@ -13,8 +13,6 @@ from rlx.core.streams import SEED_LIMIT, stream
 
 # Kernels round by alignment. Whole cache lines give a seed the same result at any place in the stack.
 _ALIGNMENT = 16
-# These do enough work for one seed that batching over seeds gains nothing, or cannot be batched.
-_RUN_ONE_BY_ONE = (nn.modules.conv._ConvNd, nn.RNNBase, nn.RNNCellBase, nn.MultiheadAttention)
 
 
 class Stack(Stateful):
@@ -27,9 +25,7 @@ class Stack(Stateful):
     saved = ("weights", "buffers")
 
     @classmethod
-    def initialise(
-        cls, make_module: Callable[[], nn.Module], seeds: Sequence[int], device: torch.device
-    ) -> Self:
+    def initialise(cls, make_module: Callable[[], nn.Module], seeds: Sequence[int], device: torch.device) -> Self:
         modules = []
         for seed in seeds:
             with torch.random.fork_rng(devices=[]):
@@ -40,8 +36,9 @@ class Stack(Stateful):
     def __init__(self, modules: Sequence[nn.Module], device: torch.device) -> None:
         self.modules = modules
         template = modules[0]
+        # Any module can be run seed by seed. Batching over seeds asks the same of it as recording does.
         self.recordable: bool = getattr(template, "recordable", False)
-        self.one_by_one = any(isinstance(layer, _RUN_ONE_BY_ONE) for layer in template.modules())
+        self.one_by_one = not self.recordable
 
         self._places: dict[str, tuple[torch.Size, tuple[int, ...], int]] = {}
         size = 0
@@ -66,9 +63,7 @@ class Stack(Stateful):
 
     def clone(self) -> Self:
         # Left to itself, deepcopy would take every seed's buffers along with each module.
-        modules = [
-            copy.deepcopy(m, {id(buffer): buffer.clone() for buffer in m.buffers()}) for m in self.modules
-        ]
+        modules = [copy.deepcopy(m, {id(buffer): buffer.clone() for buffer in m.buffers()}) for m in self.modules]
         return type(self)(modules, self.weights.device)
 
     def by_name(self) -> dict[str, Tensor]:
@@ -85,9 +80,7 @@ class Stack(Stateful):
         with torch.set_grad_enabled(training):
             if self.one_by_one:
                 return torch.stack([module(batch) for module, batch in zip(in_use, inputs, strict=True)])
-            return vmap(functional_call, in_dims=(None, 0, 0), randomness="different")(
-                in_use[0], self._tensors, inputs
-            )
+            return vmap(functional_call, in_dims=(None, 0, 0), randomness="different")(in_use[0], self._tensors, inputs)
 
     def parameters(self) -> list[Tensor]:
         """The leaves that a training pass depends on."""
@@ -126,9 +119,7 @@ class Stack(Stateful):
 def _adopt(module: nn.Module, tensors: dict[str, Tensor]) -> None:
     """Put these tensors in place of the module's own, under every name where weights are tied."""
     new: dict[int, Tensor] = {id(old): tensors[name] for name, old in module.named_buffers()}
-    new |= {
-        id(old): nn.Parameter(tensors[name], old.requires_grad) for name, old in module.named_parameters()
-    }
+    new |= {id(old): nn.Parameter(tensors[name], old.requires_grad) for name, old in module.named_parameters()}
     named = [*module.named_parameters(remove_duplicate=False), *module.named_buffers(remove_duplicate=False)]
     for name, old in named:
         owner, _, attribute = name.rpartition(".")

@@ -33,16 +33,12 @@ class Tape(TorchDispatchMode):
         self, op: OpOverload, types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         if {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(op.tags):
-            raise UsageError(
-                f"A recordable network cannot use {op}, which reads a value. Unset `recordable`."
-            )
+            raise UsageError(f"A recordable network cannot use {op}, which reads a value. Unset `recordable`.")
         if op is torch.ops.aten.lift_fresh.default:
             op = torch.ops.aten.clone.default  # A literal tensor, which later kernels may overwrite.
         result = op(*args, **kwargs or {})
         # Aliases keep today's shapes, whatever is later done to the originals in place.
-        args, kwargs, outputs = tree_map_only(
-            Tensor, Tensor.detach, (args, kwargs or {}, tree_leaves(result))
-        )
+        args, kwargs, outputs = tree_map_only(Tensor, Tensor.detach, (args, kwargs or {}, tree_leaves(result)))
         if op._schema.is_mutable:
             if torch.Tag.inplace_view not in op.tags:
                 self._calls.append(partial(op._op, *args, **kwargs))

@@ -20,9 +20,7 @@ class ImageEncoder(nn.Module):
         self.channels_last = last < first
         self.shape = (last, first, middle) if self.channels_last else (first, middle, last)
         space = observations.space
-        self.holds_pixels = (
-            isinstance(space, spaces.Box) and space.dtype == np.uint8 and space.high.max() == 255
-        )
+        self.holds_pixels = isinstance(space, spaces.Box) and space.dtype == np.uint8 and space.high.max() == 255
         self.keep_bytes = False
 
     def forward(self, image: Tensor) -> Tensor:
@@ -48,9 +46,7 @@ class VectorEncoder(nn.Module):
         categories = [values for part in observations.parts for values in _categories(part)]
         source = np.repeat(np.arange(len(categories)), [len(values) for values in categories])
         category = np.concatenate(categories).astype(np.float32)
-        scale, shift = np.concatenate([_scaling(part, rescale) for part in observations.parts], axis=1)[
-            :, source
-        ]
+        scale, shift = np.concatenate([_scaling(part, rescale) for part in observations.parts], axis=1)[:, source]
         self.shape = (len(source),)
         self._has_discrete = not np.isnan(category).all()
         self._has_scaling = bool((scale != 1).any() or shift.any())
@@ -75,9 +71,7 @@ def _categories(part: Part) -> list[Array]:
     if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         return [np.array([np.nan])] * part.size
     counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
-    return [
-        start + np.arange(count) for start, count in zip(np.ravel(space.start), np.ravel(counts), strict=True)
-    ]
+    return [start + np.arange(count) for start, count in zip(np.ravel(space.start), np.ravel(counts), strict=True)]
 
 
 def _scaling(part: Part, rescale: bool) -> Array:

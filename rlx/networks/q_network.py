@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from rlx.envs.task import Task
 from rlx.networks.mlp import Dense
 from rlx.networks.torso import Features, MakeTorso
-from rlx.rules.q_learning import Dueling, dueling_q
+from rlx.rules.q_learning import Dueling, dueling_q, greedy
 
 
 class QNetwork(nn.Module):
@@ -23,3 +23,13 @@ class QNetwork(nn.Module):
             return output
         value, advantage = output.split([1, output.shape[-1] - 1], dim=-1)
         return dueling_q(value, advantage, self.dueling)
+
+
+class GreedyActor(nn.Module):
+    def __init__(self, q_network: nn.Module) -> None:
+        super().__init__()
+        self.q_network = q_network
+
+    def forward(self, observation: Tensor, legal: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        q = self.q_network(observation)
+        return greedy(q, legal)[0], q

@@ -51,9 +51,7 @@ def _convolve_shared(image: Tensor, layers: Sequence[Any]) -> tuple[Tensor, int]
         if len(patches) > _WORTH_SHARING * next_grid.size:
             break
         # The weights in the order of a patch: its cells, then each cell's channels, rows and columns.
-        weight = (
-            layer.weight.unflatten(3, (kernel, cell)).unflatten(2, (kernel, cell)).permute(0, 2, 4, 1, 3, 5)
-        )
+        weight = layer.weight.unflatten(3, (kernel, cell)).unflatten(2, (kernel, cell)).permute(0, 2, 4, 1, 3, 5)
         table = functional.linear(_rows(table, patches).flatten(1), weight.flatten(1), layer.bias).relu_()
         grid, done = next_grid, done + 1
     return (_rows(table, grid[:, 0]).permute(0, 3, 1, 2) if done else image), done
@@ -94,9 +92,7 @@ def distinct_patches(grid: Array, kernel: tuple[int, int], stride: tuple[int, in
 
 
 @cache
-def _geometry(
-    shape: tuple[int, ...], kernel: tuple[int, int], stride: tuple[int, int]
-) -> tuple[Array, Array]:
+def _geometry(shape: tuple[int, ...], kernel: tuple[int, int], stride: tuple[int, int]) -> tuple[Array, Array]:
     """Where in the flat grid each patch starts, and where its entries lie from there."""
     places = np.arange(math.prod(shape), dtype=np.uint32).reshape(shape)
     corners = places[:, :1, : shape[2] - kernel[0] + 1 : stride[0], : shape[3] - kernel[1] + 1 : stride[1]]
@@ -116,9 +112,7 @@ def _number_patches(grid: Array, corners: Array, offsets: Array) -> tuple[Array,
             value = grid[corner + offset]
             patches[count, entry] = value
             code = ((code << np.uint64(7)) | (code >> np.uint64(57))) + np.uint64(value)
-        place = np.int64(
-            ((code ^ (code >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(64 - bits)
-        )
+        place = np.int64(((code ^ (code >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(64 - bits))
         while hash_table[place] >= 0:
             number, difference = hash_table[place], 0
             for entry in range(len(offsets)):

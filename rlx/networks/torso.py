@@ -23,22 +23,19 @@ class Features(nn.Module):
         super().__init__()
         observations = task.observations
         self.encoder = (
-            ImageEncoder(observations)
-            if observations.is_image
-            else VectorEncoder(observations, rescale=task.rescale)
+            ImageEncoder(observations) if observations.is_image else VectorEncoder(observations, rescale=task.rescale)
         )
         self.torso = make_torso(self.encoder.shape)
         if isinstance(self.encoder, ImageEncoder):
             self.encoder.keep_bytes = getattr(self.torso, "takes_bytes", False)
         self.recordable: bool = getattr(self.torso, "recordable", False)
+        self._is_built_in = type(self.torso).__module__.startswith("rlx.")
 
         dtype = getattr(torch, observations.dtype.name)
         with torch.no_grad():
             features = self.eval()(torch.zeros(2, *observations.shape, dtype=dtype))
         if not isinstance(features, Tensor) or features.ndim != 2 or len(features) != 2:
-            found = (
-                f"shape {tuple(features.shape)}" if isinstance(features, Tensor) else type(features).__name__
-            )
+            found = f"shape {tuple(features.shape)}" if isinstance(features, Tensor) else type(features).__name__
             raise UsageError(
                 f"{type(self.torso).__name__} must return one tensor shaped (batch, features), "
                 f"but for a batch of 2 it returned {found}."
@@ -46,4 +43,6 @@ class Features(nn.Module):
         self.size = features.shape[1]
 
     def forward(self, observation: Tensor) -> Tensor:
-        return self.torso(self.encoder(observation))
+        inputs = self.encoder(observation)
+        # A torso may write to its input, which can be the very array that replay is about to store.
+        return self.torso(inputs if self._is_built_in else inputs.clone())

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -46,7 +46,7 @@ class Batch(NamedTuple):
 class Replay(Stateful, ABC):
     """Each seed has `capacity` slots of its own, which its environments fill in turn."""
 
-    saved: tuple[str, ...] = (
+    saved: ClassVar[tuple[str, ...]] = (
         "_observations",
         "_action",
         "_reward",
@@ -128,7 +128,7 @@ class Replay(Stateful, ABC):
         if head > size:
             first += (head - 1 - first) // size * size
 
-        last, reward, discount = first, self._reward[first], gamma
+        last, reward, discount = first, self._reward[first], np.asarray(gamma)
         for _ in range(self.demand.n_step - 1):
             following = last + self._copies
             goes_on = (following < head) & ~self._first[following] & ~self._terminal[last]

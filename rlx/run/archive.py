@@ -75,9 +75,7 @@ class StoredArray:
             np.lib.format.read_magic(member)
             shape, _, dtype = np.lib.format.read_array_header_1_0(member)
             if (shape, dtype) != (target.shape, target.dtype):
-                raise ValueError(
-                    f"it holds {dtype}{list(shape)} where {target.dtype}{list(target.shape)} is needed"
-                )
+                raise ValueError(f"it holds {dtype}{list(shape)} where {target.dtype}{list(target.shape)} is needed")
             place = target.reshape(-1, copy=False).view(np.uint8)
             for start in range(0, len(place), _CHUNK_BYTES):
                 place[start : start + _CHUNK_BYTES] = np.frombuffer(member.read(_CHUNK_BYTES), np.uint8)

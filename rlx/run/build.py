@@ -1,5 +1,6 @@
 """From checked settings to an algorithm that is ready to train. Nothing here writes to disk."""
 
+import importlib
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -32,6 +33,11 @@ class Parts:
     algorithm: Algorithm
     evaluator: Evaluator
 
+    @property
+    def disk_needed(self) -> int:
+        """The last checkpoint stays until the next is whole."""
+        return 2 * self.algorithm.nbytes(self.config.steps)
+
 
 def build(config: Config, cores: int | None = None) -> Parts:
     """`cores` is what `threads=auto` may take, where the machine is shared with other jobs."""
@@ -62,6 +68,8 @@ def build(config: Config, cores: int | None = None) -> Parts:
     for group, component in components.items():
         arguments = component.arguments.model_dump(mode="json", exclude_unset=True)
         decided[group] = {"_target_": getattr(config, group)["_target_"]} | arguments
+    if "game" in decided["env"]:
+        decided["env"]["game"] = task.name  # However it was spelt, so that comparisons see one game.
     evaluator = Evaluator(
         task, rewards, algorithm.gamma, **config.eval.model_dump(exclude={"every"}), threads=most_threads
     )
@@ -87,12 +95,14 @@ def choose_device(name: str) -> torch.device:
 
 @contextmanager
 def importing_from(folder: Path) -> Iterator[None]:
-    """Lets settings name modules in the folder that the run was started from."""
-    sys.path.append(str(folder))
+    """Lets settings name modules in the folder that the run was started from, or in the present one."""
+    before = sys.path.copy()
+    sys.path += [str(folder), str(Path.cwd())]
+    importlib.invalidate_caches()
     try:
         yield
     finally:
-        sys.path.remove(str(folder))
+        sys.path[:] = before
 
 
 def _reward_rule(config: Config, task: Task) -> RewardRule:

@@ -47,6 +47,9 @@ class Checkpoints:
                 f"to train again from step 0, delete {self._folder}."
             )
 
+    def nbytes(self) -> int:
+        return sum(path.stat().st_size for path in self._folder.glob("step_*"))
+
     def _keep_only(self, kept: Path | None) -> None:
         for path in self._folder.glob("step_*"):
             if path != kept:

@@ -30,9 +30,16 @@ class EventFile:
             Event(summary=_value_chart()),
         )
 
-    def add(self, step: int, scalars: dict[str, float]) -> None:
-        values = [Summary.Value(tag=tag, simple_value=value) for tag, value in scalars.items()]
-        self._write(Event(step=step, summary=Summary(value=values)))
+    def add(self, scalars_by_step: dict[int, dict[str, float]]) -> None:
+        self._write(
+            *(
+                Event(
+                    step=step,
+                    summary={"value": [{"tag": tag, "simple_value": x} for tag, x in scalars.items()]},
+                )
+                for step, scalars in scalars_by_step.items()
+            )
+        )
 
     def _write(self, *events: Event) -> None:
         with self.path.open("ab") as file:
@@ -55,7 +62,5 @@ def _value_chart() -> Summary:
         ],
     )
     layout = make_tensor_proto(layout_pb2.Layout(category=[category]).SerializeToString())
-    value = Summary.Value(
-        tag=metadata.CONFIG_SUMMARY_TAG, metadata=metadata.create_summary_metadata(), tensor=layout
-    )
+    value = Summary.Value(tag=metadata.CONFIG_SUMMARY_TAG, metadata=metadata.create_summary_metadata(), tensor=layout)
     return Summary(value=[value])

@@ -1,16 +1,17 @@
 """A run's folder: how it is claimed, what it is called, and the config that it keeps."""
 
 import itertools
+import json
 import re
 import shutil
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import filelock
 import yaml
@@ -22,8 +23,22 @@ from rlx.core.machine import gigabytes
 from rlx.run.archive import FORMAT, check_format, replacing
 
 OUTPUTS = Path("outputs")
+METRICS_FILE = "metrics.csv"
+SWEEP_FILE = "sweep.yaml"
+SUMMARY_FILE = "summary.json"
 MOST_SEED_FOLDERS = 100
+_LONGEST_NAME = 100
 _PACKAGES = ("rlx", "torch", "numpy", "numba", "gymnasium", "ale-py", "hydra-core", "tensorboard")
+
+Which = Literal["last", "best"]
+
+
+class FolderInUse(UsageError):
+    pass
+
+
+def policy_file_name(which: Which) -> str:
+    return f"policy_{which}.npz"
 
 
 @dataclass(frozen=True)
@@ -37,6 +52,27 @@ class RunFolder:
     @property
     def log_file(self) -> Path:
         return self.path / "train.log"
+
+    @property
+    def error_file(self) -> Path:
+        return self.path / "error.txt"
+
+    def summaries(self, seeds: list[int]) -> list[dict[str, Any]]:
+        """What each seed's summary.json says. A seed with no readable one has the status `missing`."""
+        found: dict[int, dict[str, Any]] = {}
+        for folder in self.seed_folders(seeds):
+            with suppress(OSError, ValueError, KeyError, TypeError):
+                content = json.loads((folder / SUMMARY_FILE).read_bytes())
+                found |= {item["seed"]: item for item in (content if isinstance(content, list) else [content])}
+        missing: dict[str, Any] = {
+            "status": "missing",
+            "failure": None,
+            "steps": 0,
+            "seconds": 0,
+            "best_return": None,
+            "latest": {},
+        }
+        return [found.get(seed, {"seed": seed} | missing) for seed in seeds]
 
     def seed_folders(self, seeds: list[int]) -> dict[Path, list[int]]:
         """The folders, each with the positions of the seeds that it holds."""
@@ -52,9 +88,7 @@ class RunFolder:
     def read_config(self) -> tuple[Config, Path]:
         """The config, and the directory that the run was started from."""
         if not self.config_file.is_file():
-            raise UsageError(
-                f"{self.path} is not a run: it has no config.yaml. Runs are folders under outputs/."
-            )
+            raise UsageError(f"{self.path} is not a run: it has no config.yaml. Runs are folders under outputs/.")
         settings = read_yaml(self.config_file)
         about = settings.pop("about")
         return check_config(settings | {"run_dir": str(self.path)}), Path(about["working_directory"])
@@ -79,19 +113,22 @@ def read_yaml(path: Path) -> dict[str, Any]:
 def run_name(config: Config) -> str:
     env = config.names["env"]
     if env in ("gym", "atari"):
-        env = config.env.get("game") or config.env["id"].rpartition(":")[2]
+        env = config.environment.rpartition(":")[2]
     return f"{env}_{config.names['algo']}"
 
 
-def check_unused(run_dir: str | None) -> None:
+def safe_name(text: str) -> str:
+    """A folder name that no shell or file system objects to."""
+    return re.sub(r"[^\w.=,+-]+", "-", text.replace(" ", ",")).lstrip(".-")[:_LONGEST_NAME]
+
+
+def check_unused(run_dir: str | None, option: str = "run_dir=") -> None:
     if run_dir is None or not (path := Path(run_dir).expanduser()).exists():
         return
-    if (path / "config.yaml").exists() and (path / "train.log").exists():
-        raise UsageError(
-            f"run_dir={run_dir} already holds a run. Choose another, or continue it with rlx resume."
-        )
+    if (path / "train.log").exists() or (path / SWEEP_FILE).exists():
+        raise UsageError(f"{option}{run_dir} already holds a run. Choose another, or continue it with rlx resume.")
     if not path.is_dir() or any(path.iterdir()):
-        raise UsageError(f"run_dir={run_dir} is in use by other files. Choose a new or empty folder.")
+        raise UsageError(f"{option}{run_dir} is in use by other files. Choose a new or empty folder.")
 
 
 def check_disk(run_dir: str | None, needed: int) -> None:
@@ -112,7 +149,7 @@ def create_folder(run_dir: str | None, name: str) -> Path:
             path.mkdir(parents=True, exist_ok=True)
             return path
         OUTPUTS.mkdir(exist_ok=True)
-        stem = re.sub(r"[^\w.-]+", "-", name) + time.strftime("_%Y%m%d-%H%M%S")
+        stem = safe_name(name) + time.strftime("_%Y%m%d-%H%M%S")
         for number in itertools.count(1):
             path = OUTPUTS / (stem if number == 1 else f"{stem}_{number}")
             try:
@@ -121,9 +158,7 @@ def create_folder(run_dir: str | None, name: str) -> Path:
                 continue
             break
     except OSError as error:
-        raise UsageError(
-            f"Cannot create {error.filename}: {error.strerror}. Set run_dir to another place."
-        ) from error
+        raise UsageError(f"Cannot create {error.filename}: {error.strerror}. Set run_dir to another place.") from error
     return path
 
 
@@ -134,7 +169,7 @@ def sole_writer(path: Path) -> Iterator[None]:
     try:
         lock.acquire()
     except filelock.Timeout as error:
-        raise UsageError(f"Another process is writing {path}. Wait for it, or stop it first.") from error
+        raise FolderInUse(f"Another process is writing {path}. Wait for it, or stop it first.") from error
     except OSError as error:
         raise UsageError(f"Cannot write in {path}: {error.strerror}.") from error
     try:

@@ -5,8 +5,6 @@ import threading
 from types import FrameType
 from typing import Any, Self
 
-_SIGNALS = (signal.SIGINT, signal.SIGTERM)
-
 
 class Interrupted(Exception):
     pass
@@ -19,7 +17,11 @@ class Interrupts:
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
-            self._previous = {number: signal.signal(number, self._note) for number in _SIGNALS}
+            numbers = [signal.SIGINT, signal.SIGTERM]
+            # On Slurm, submitit listens for this one: it warns of a pre-emption or of the time limit.
+            if hasattr(signal, "SIGUSR2") and callable(signal.getsignal(signal.SIGUSR2)):
+                numbers.append(signal.SIGUSR2)
+            self._previous = {number: signal.signal(number, self._note) for number in numbers}
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -33,4 +35,5 @@ class Interrupts:
     def _note(self, number: int, frame: FrameType | None) -> None:
         if number == signal.SIGINT == self.received:
             raise KeyboardInterrupt  # A second Ctrl-C, as for an environment that hangs.
-        self.received = number
+        if self.received in (None, signal.SIGTERM):
+            self.received = number

@@ -14,7 +14,7 @@ from rlx.run.checkpoints import Checkpoints
 from rlx.run.folder import RunFolder
 from rlx.run.interrupts import Interrupted, Interrupts
 from rlx.run.metrics import MetricsLog
-from rlx.run.progress import Progress
+from rlx.run.progress import Progress, Status
 from rlx.run.standings import Standings
 from rlx.run.torch_scope import TorchScope
 
@@ -118,9 +118,7 @@ class Loop(Stateful):
         chosen = chosen & self._standings.active
         self._metrics.add(steps, metrics, chosen)
         self._standings.score(metrics["eval/return"], chosen, steps)
-        log.info(
-            f"Step {steps:,}: eval/return " + " ".join(f"{x:.1f}" for x in metrics["eval/return"][chosen])
-        )
+        log.info(f"Step {steps:,}: eval/return " + " ".join(f"{x:.1f}" for x in metrics["eval/return"][chosen]))
 
     def _retire_seeds_at_episode_budget(self) -> None:
         """Seeds use up an episode budget at different steps, and each ends with its own evaluation."""
@@ -166,19 +164,14 @@ class Loop(Stateful):
                 "best_step": int(standings.steps["best"][position]),
                 "latest": self._metrics.latest[position],
             }
-            for position, (seed, failure) in enumerate(
-                zip(self._config.seed_list, standings.failures, strict=True)
-            )
+            for position, (seed, failure) in enumerate(zip(self._config.seed_list, standings.failures, strict=True))
         ]
 
     def _show_progress(self) -> None:
         returns = [latest["train/return"] for latest in self._metrics.latest if "train/return" in latest]
-        self._progress.show(
-            self.algorithm.steps,
-            self._config.seeds,
-            self._fraction_done(),
-            fmean(returns) if returns else None,
-        )
+        steps = self.algorithm.steps
+        latest_return = fmean(returns) if returns else None
+        self._progress.show(Status(self._fraction_done(), steps, steps * self._config.seeds, latest_return))
 
     def _tick(self) -> float:
         """Seconds spent on the run, over all its sittings."""

@@ -10,9 +10,7 @@ from rlx.config.schema import Config, flatten
 from rlx.core.state import Stateful
 from rlx.core.types import Array
 from rlx.run import events
-from rlx.run.folder import RunFolder
-
-METRICS_FILE = "metrics.csv"
+from rlx.run.folder import METRICS_FILE, RunFolder
 
 
 class MetricsLog(Stateful):
@@ -56,7 +54,7 @@ class MetricsLog(Stateful):
             if lines:
                 with (folder / METRICS_FILE).open("a") as file:
                     file.writelines(lines)
-                self._event_files[folder].add(step, {tag: fmean(values) for tag, values in by_tag.items()})
+                self._event_files[folder].add({step: {tag: fmean(values) for tag, values in by_tag.items()}})
 
     def settle(self) -> None:
         """Get the files safely on disk, before a checkpoint that counts on them."""
@@ -73,6 +71,6 @@ class MetricsLog(Stateful):
         return file.relative_to(self._root).as_posix()
 
     def _hyperparameters(self, position: int) -> dict[str, Any]:
-        settings = flatten(self._config.model_dump(exclude={"names", "run_dir", "log", "checkpoint"}))
+        settings = flatten(self._config.model_dump(exclude={"names", "overrides", "run_dir", "log", "checkpoint"}))
         shown = {key: value for key, value in settings.items() if not key.endswith("_target_")}
         return self._config.names | shown | {"seed": self._seeds[position]}

@@ -3,57 +3,83 @@
 import logging
 import sys
 import time
+from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
 _SECONDS_BETWEEN_LINES = 10
+_SECONDS_BETWEEN_FRAMES = 0.2
 _BAR = "{percentage:3.0f}%|{bar}| {desc}"
 
 
-class Progress(logging.Handler):
-    """Also prints log messages, so that they do not tear the bar."""
+class Status(NamedTuple):
+    fraction: float
+    step: int | None  # Of each seed. A sweep has none.
+    total_steps: int
+    latest_return: float | None
 
-    def __init__(self, *, quiet: bool = False) -> None:
+
+class Progress(logging.Handler):
+    """Shows nothing. It is a log handler so that a subclass can print warnings without tearing its bar."""
+
+    def __init__(self) -> None:
         super().__init__(logging.WARNING)
-        self._quiet = quiet
-        self._bar: tqdm[None] | None = None  # type: ignore[type-var]
-        self._start: tuple[float, int, float] | None = None
-        self._next_showing = 0.0
 
     def emit(self, record: logging.LogRecord) -> None:
-        if not self._quiet and not record.exc_info:
-            tqdm.write(record.getMessage(), sys.stderr)
+        if not record.exc_info:
+            self.say(record.getMessage())
 
-    def announce(self, text: str) -> None:
-        if not self._quiet:
-            print(text, file=sys.stderr)
+    def say(self, text: str) -> None:
+        pass
 
     def is_due(self) -> bool:
-        return not self._quiet and time.monotonic() >= self._next_showing
+        return False
 
-    def show(self, steps: int, seeds: int, fraction: float, latest_return: float | None) -> None:
+    def show(self, status: Status) -> None:
+        pass
+
+
+class TerminalProgress(Progress):
+    def __init__(self) -> None:
+        super().__init__()
+        self._bar: Any = None
+        self._first: tuple[float, Status] | None = None
+        self._next_showing = 0.0
+
+    def say(self, text: str) -> None:
+        tqdm.write(text, sys.stderr)
+
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._next_showing
+
+    def show(self, status: Status) -> None:
         now, on_terminal = time.monotonic(), sys.stderr.isatty()
-        self._next_showing = now + (0.2 if on_terminal else _SECONDS_BETWEEN_LINES)
-        if self._start is None:
-            self._start = now, steps, fraction
+        self._next_showing = now + (_SECONDS_BETWEEN_FRAMES if on_terminal else _SECONDS_BETWEEN_LINES)
+        if self._first is None:
+            self._first = now, status
             return
-        start_time, start_steps, start_fraction = self._start
-        elapsed, gained = now - start_time, fraction - start_fraction
-        fields = [
-            f"step {steps:,}",
-            f"{seeds * (steps - start_steps) / elapsed:,.0f} steps/s",
-            f"{tqdm.format_interval(elapsed * (1 - fraction) / gained) if gained else '?'} left",
-            f"return {'?' if latest_return is None else format(latest_return, '.1f')}",
-        ]
+        text = _describe(status, self._first[1], now - self._first[0])
         if not on_terminal:
-            print(f"{fraction:4.0%}  " + "  ".join(fields), file=sys.stderr, flush=True)
+            print(f"{status.fraction:4.0%}  {text}", file=sys.stderr, flush=True)
             return
         if self._bar is None:
             self._bar = tqdm(total=1, bar_format=_BAR, dynamic_ncols=True, leave=False)
-        self._bar.n = fraction
-        self._bar.set_description_str("  ".join(fields))
+        self._bar.n = status.fraction
+        self._bar.set_description_str(text)
 
     def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
         super().close()
+
+
+def _describe(status: Status, earlier: Status, seconds: float) -> str:
+    gained = status.fraction - earlier.fraction
+    left = tqdm.format_interval(seconds * (1 - status.fraction) / gained) if gained > 0 else "?"
+    fields = [
+        None if status.step is None else f"step {status.step:,}",
+        f"{(status.total_steps - earlier.total_steps) / seconds:,.0f} steps/s",
+        f"{left} left",
+        None if status.latest_return is None else f"return {status.latest_return:.1f}",
+    ]
+    return "  ".join(filter(None, fields))

@@ -24,6 +24,11 @@ class RunResult:
         return {summary["seed"]: summary["failure"] for summary in self.summaries if summary["failure"]}
 
     @property
+    def is_over(self) -> bool:
+        """No seed has anything left to do."""
+        return all(summary["status"] in ("finished", "failed") for summary in self.summaries)
+
+    @property
     def objective(self) -> float:
         """The mean final return, to be maximised. It is NaN unless every seed finished."""
         returns = self.returns

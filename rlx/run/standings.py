@@ -1,7 +1,7 @@
 """How each seed stands: whether it still trains, and its last and best policies."""
 
 import json
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -9,14 +9,7 @@ from rlx.core.state import Stateful
 from rlx.core.types import Array
 from rlx.learning.stack import Stack
 from rlx.run.archive import replacing, write_archive
-from rlx.run.folder import RunFolder
-
-Which = Literal["last", "best"]
-SUMMARY_FILE = "summary.json"
-
-
-def policy_file_name(which: Which) -> str:
-    return f"policy_{which}.npz"
+from rlx.run.folder import SUMMARY_FILE, RunFolder, Which, policy_file_name
 
 
 class Standings(Stateful):
@@ -51,13 +44,14 @@ class Standings(Stateful):
 
     def write_policies(self) -> None:
         for folder, positions in self._folders.items():
-            for which in ("last", "best") if np.isfinite(self.best_return[positions]).any() else ("last",):
+            kinds: list[Which] = ["last", "best"]
+            for which in kinds if np.isfinite(self.best_return[positions]).any() else kinds[:1]:
                 content = {
                     "seeds": [self._seeds[position] for position in positions],
                     "steps": self.steps[which][positions].tolist(),
                     "network": {name: array[positions] for name, array in self._policies[which].items()},
                 }
-                write_archive(folder / policy_file_name(which), content)  # type: ignore[arg-type]
+                write_archive(folder / policy_file_name(which), content)
 
     def write_summaries(self, summaries: list[dict[str, Any]]) -> None:
         for folder, positions in self._folders.items():

@@ -1,0 +1,1 @@
+"""Comparing runs over their seeds. Nothing here imports torch."""

@@ -1,0 +1,99 @@
+"""Finds runs on disk, and reads each seed's settings and curves."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rlx.config.schema import Config
+from rlx.core.errors import UsageError
+from rlx.core.types import Array
+from rlx.run.folder import METRICS_FILE, RunFolder
+
+_ROW = np.dtype([("seed", np.int64), ("step", np.int64), ("tag", "U40"), ("value", float)])
+
+
+class Curve(NamedTuple):
+    steps: Array
+    values: Array
+
+
+@dataclass(frozen=True)
+class SeedRecord:
+    run: Path
+    config: Config
+    summary: dict[str, Any]
+    curves: dict[str, Curve]
+
+    @property
+    def seed(self) -> int:
+        return self.summary["seed"]
+
+    @property
+    def status(self) -> str:
+        """finished, failed, missing or unfinished."""
+        status = self.summary["status"]
+        if status != "failed" and not self.curves:
+            return "missing"
+        return status if status in ("finished", "failed") else "unfinished"
+
+    @property
+    def steps(self) -> int:
+        return max((int(curve.steps[-1]) for curve in self.curves.values()), default=0)
+
+
+def read_records(paths: Sequence[Path]) -> tuple[list[SeedRecord], list[str]]:
+    """Every seed of every run in or under these folders, and a note for each run that cannot be read."""
+    records: list[SeedRecord] = []
+    notes = []
+    runs = {run.resolve(): run for path in paths for run in _find_runs(path)}
+    for run in runs.values():
+        try:
+            records += _read_run(RunFolder(run))
+        except UsageError as error:
+            notes.append(f"Skipped {run}: {error}")
+    if not records:
+        raise UsageError(notes[0])
+    return records, notes
+
+
+def _find_runs(path: Path) -> list[Path]:
+    runs = []
+    for folder, subfolders, files in os.walk(path, followlinks=True):
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        if "config.yaml" in files and b"\nabout:" in Path(folder, "config.yaml").read_bytes():
+            runs.append(Path(folder))
+            subfolders.clear()
+    if not runs:
+        raise UsageError(f"There is no run in {path}. Give a run's folder, a sweep's, or one that holds them.")
+    return runs
+
+
+def _read_run(folder: RunFolder) -> Iterator[SeedRecord]:
+    config, _ = folder.read_config()
+    curves: dict[int, dict[str, Curve]] = {}
+    for seed_folder in folder.seed_folders(config.seed_list):
+        curves |= _read_curves(seed_folder / METRICS_FILE)
+    for summary in folder.summaries(config.seed_list):
+        yield SeedRecord(folder.path, config, summary, curves.get(summary["seed"], {}))
+
+
+def _read_curves(file: Path) -> dict[int, dict[str, Curve]]:
+    # What follows the last newline is half a row, from a run that is writing or was killed.
+    lines = file.read_bytes().split(b"\n")[1:-1] if file.exists() else []
+    if not any(lines):
+        return {}
+    try:
+        rows = np.loadtxt(lines, _ROW, delimiter=",", quotechar='"', ndmin=1)
+    except ValueError as error:
+        raise UsageError(f"{file} is damaged: {str(error).partition(';')[0]}") from error
+    rows = rows[np.lexsort((rows["step"], rows["tag"], rows["seed"]))]
+    starts = np.flatnonzero((rows["tag"][1:] != rows["tag"][:-1]) | (np.diff(rows["seed"]) != 0)) + 1
+    curves: dict[int, dict[str, Curve]] = {}
+    for part in np.split(rows, starts):
+        curve = Curve(part["step"].copy(), part["value"].copy())
+        curves.setdefault(int(part["seed"][0]), {})[str(part["tag"][0])] = curve
+    return curves

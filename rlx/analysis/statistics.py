@@ -1,0 +1,47 @@
+"""The interquartile mean with its bootstrap interval (Agarwal et al., 2021)."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from rlx.core.types import Array
+
+_RESAMPLES = 2_000
+
+
+class Estimate(NamedTuple):
+    """With one sample there is no interval, and its ends are NaN."""
+
+    value: Array
+    low: Array
+    high: Array
+
+
+def interquartile_mean(samples: Array) -> Estimate:
+    """Over the first axis: the mean without the lowest and the highest quarter, each rounded down."""
+    return _trimmed_mean(samples, len(samples) // 4)
+
+
+def mean(samples: Array) -> Estimate:
+    return _trimmed_mean(samples, 0)
+
+
+def _trimmed_mean(samples: Array, cut: int) -> Estimate:
+    ordered = np.sort(samples, axis=0)
+    value = ordered[cut : len(ordered) - cut].mean(axis=0)
+    if len(ordered) == 1:
+        return Estimate(value, value * np.nan, value * np.nan)
+    low, high = np.quantile(_resampled_weights(len(ordered), cut) @ ordered, [0.025, 0.975], axis=0)
+    return Estimate(value, low, high)
+
+
+@cache
+def _resampled_weights(count: int, cut: int) -> Array:
+    """For each resample, the weight that its trimmed mean gives to the smallest sample, the next, and so on.
+
+    Drawing ranks, not values, makes the bootstrap of a whole curve one matrix product.
+    """
+    ranks = np.sort(np.random.default_rng(0).integers(count, size=(_RESAMPLES, count)), axis=1)
+    kept = ranks[:, cut : count - cut]
+    return np.stack([np.bincount(row, minlength=count) for row in kept]) / kept.shape[1]

@@ -1,0 +1,55 @@
+"""Play a trained policy on fresh episodes, report its return with a 95% interval, and film it.
+
+examples:
+  rlx eval outputs/cartpole_dqn_20270102-120000
+  rlx eval outputs/cartpole_dqn_20270102-120000 seed=3 checkpoint=best episodes=100
+
+settings:
+  seed        which of the run's seeds (default: the first)
+  checkpoint  last (default) or best
+  episodes, epsilon, max_steps
+              default to the run's eval.episodes, eval.epsilon and eval.max_steps
+  video       true (default) or false
+  device      cpu (default), cuda, …
+"""
+
+from argparse import ArgumentParser, Namespace
+
+from rlx.cli.arguments import add_run_and_settings
+from rlx.cli.tables import interval, number
+from rlx.core.errors import UsageError
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_run_and_settings(parser, "the folder of a run, or of one of its seeds")
+
+
+def run(arguments: Namespace) -> int:
+    from rlx.config.compose import values_of
+    from rlx.config.schema import AssessmentOptions
+    from rlx.config.validate import check_options
+
+    values = {key.removeprefix("eval."): value for key, value in values_of(arguments.settings).items()}
+    options = check_options(AssessmentOptions, values)
+
+    from rlx.trained.assessment import assess, film
+    from rlx.trained.policy import load_policy
+
+    policy = load_policy(arguments.run, options.seed, options.checkpoint, options.device)
+    result = assess(policy, **options.model_dump(include={"episodes", "epsilon", "max_steps"}, exclude_none=True))
+    returns, metrics = result["returns"], result["metrics"]
+    print(f"Seed {policy.seed}, {policy.which} policy (step {policy.step:,}), {len(returns)} episode(s)")
+    print(f"Return:  {number(result['mean'])}, 95% interval {interval(result['low'], result['high'])}")
+    print(f"Range:   {number(min(returns))} to {number(max(returns))}")
+    if result["human_normalised"] is not None:
+        print(f"Human:   {result['human_normalised']:.1%} of the way from random play to the human score")
+    print(f"Value:   predicted {number(metrics['value/predicted'])}, realised {number(metrics['value/realised'])}")
+    print(f"Saved:   {policy.file('eval', '.json')}", flush=True)
+    if options.video:
+        try:
+            print(f"Video:   {film(policy)}")
+        except UsageError as error:
+            if "video" in values:
+                raise
+            print(f"Video:   none. {error}")
+    return 0

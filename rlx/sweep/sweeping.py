@@ -1,0 +1,107 @@
+"""Starting and resuming a sweep."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from omegaconf import DictConfig
+
+from rlx.config.catalog import Catalog
+from rlx.config.compose import parse, split_run_dir
+from rlx.core.errors import UsageError
+from rlx.run.changes import apply_changes
+from rlx.run.folder import RunFolder, check_disk, check_unused, create_folder, run_name, sole_writer
+from rlx.run.progress import Progress
+from rlx.sweep import plugins
+from rlx.sweep.job import result_of
+from rlx.sweep.local import run_locally, share_machine
+from rlx.sweep.plan import Job, Sweep, check_job, expand
+
+
+@dataclass(frozen=True)
+class SweepResult:
+    path: Path
+    jobs: list[RunFolder]
+    signal: int | None = None
+
+
+def start_sweep(
+    overrides: Sequence[str], config: DictConfig, catalog: Catalog, most_jobs: int | None, progress: Progress
+) -> SweepResult:
+    """`config` is the composition that all jobs share, with Hydra's section."""
+    run_dir, overrides = split_run_dir(overrides)
+    run_dir = run_dir or config.get("run_dir")
+    check_unused(run_dir)
+    launcher = plugins.launcher_of(config)
+    is_grid = config.hydra.runtime.choices["hydra/sweeper"] == "basic"
+    planned = expand(overrides, config, catalog) if is_grid else _ends_of_search(overrides, config)
+    jobs = [check_job(job, label, catalog, is_remote=launcher is not None) for job, label in planned]
+    # A finished job keeps one checkpoint, and one in progress two.
+    check_disk(run_dir, sum(job.disk for job in jobs) // 2 + max(job.disk for job in jobs))
+
+    sweep = Sweep(create_folder(run_dir, _name(jobs)), launcher, max(job.memory for job in jobs))
+    with sole_writer(sweep.path):
+        if sweep.jobs():
+            raise UsageError(f"Another sweep has just taken {sweep.path}. Choose another run_dir.")
+        sweep.write()
+        if not is_grid:
+            progress.say(f"Searching, in {sweep.path}")
+            plugins.search(sweep, overrides, config, catalog)
+            return SweepResult(sweep.path, sweep.jobs())
+        folders = [sweep.add(number, job, Path.cwd()) for number, job in enumerate(jobs)]
+        return _run(sweep, folders, {}, most_jobs, progress)
+
+
+def resume_sweep(path: Path, changes: dict[str, Any], most_jobs: int | None, progress: Progress) -> SweepResult:
+    sweep = Sweep.read(path)
+    with sole_writer(path):
+        unfinished = []
+        for folder in sweep.jobs():
+            config, _ = folder.read_config()
+            changed = apply_changes(config, changes)
+            is_extended = (changed.steps, changed.episodes) != (config.steps, config.episodes)
+            if is_extended or not result_of(folder).is_over:
+                unfinished.append(folder)
+        if not unfinished:
+            progress.say(f"{path} has nothing left to do. To extend it, raise steps=.")
+            return SweepResult(path, sweep.jobs())
+        return _run(sweep, unfinished, changes, most_jobs, progress)
+
+
+def _run(
+    sweep: Sweep, folders: list[RunFolder], changes: dict[str, Any], most_jobs: int | None, progress: Progress
+) -> SweepResult:
+    for folder in folders:
+        folder.error_file.unlink(missing_ok=True)
+    if sweep.launcher:
+        progress.say(f"Running {len(folders)} job(s) through {sweep.launcher['name']}, in {sweep.path}")
+        plugins.launch(sweep, folders, changes)
+        return SweepResult(sweep.path, sweep.jobs())
+    asked = [apply_changes(folder.read_config()[0], changes).threads for folder in folders]
+    threads = max(1 if count == "auto" else count for count in asked)
+    at_once, cores = share_machine(len(folders), threads, sweep.memory, most_jobs)
+    progress.say(f"Running {len(folders)} job(s), {at_once} at a time, in {sweep.path}")
+    signal = run_locally(folders, changes, at_once, cores, progress)
+    progress.close()
+    return SweepResult(sweep.path, sweep.jobs(), signal)
+
+
+def _ends_of_search(overrides: Sequence[str], config: DictConfig) -> list[tuple[list[str], str]]:
+    """A search has no list of jobs to check, so check the two at the ends of all its ranges."""
+    space = [f"{key}={values}" for key, values in (config.hydra.sweeper.get("params") or {}).items()]
+    ends: tuple[list[str], list[str]] = [], []
+    for override in parse([*space, *overrides]):
+        value: Any = override.value()
+        if override.is_interval_sweep():
+            choices = [value.start, value.end]
+        else:
+            choices = list(override.sweep_string_iterator()) if override.is_sweep_override() else []
+        for job, end in zip(ends, (0, -1), strict=True):
+            job.append(f"{override.key_or_group}={choices[end]}" if choices else str(override.input_line))
+    return [(job, "") for job in ends]
+
+
+def _name(jobs: list[Job]) -> str:
+    names = {run_name(job.config) for job in jobs}
+    return jobs[0].config.names.get("experiment") or (f"{names.pop()}_sweep" if len(names) == 1 else "sweep")

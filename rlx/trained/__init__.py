@@ -1,0 +1,1 @@
+"""Using a policy that a run has saved."""

@@ -1,0 +1,124 @@
+"""Writes a policy as ONNX that takes the environment's own observations, and checks it against the original."""
+
+import copy
+import logging
+import warnings
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlx.core.errors import UsageError
+from rlx.core.imports import import_extra
+from rlx.core.types import Array
+from rlx.envs.observations import ObservationFormat
+from rlx.rules.exploration import epsilon_greedy
+from rlx.run.archive import replacing
+from rlx.trained.policy import Policy
+
+CHECKED_OBSERVATIONS = 210
+_BATCH_SIZES = (1, 7)
+_TOLERANCE = 1e-4  # Of the largest score.
+
+
+class _Standalone(nn.Module):
+    """One input for each leaf of the observation, then the mask. The action out is the environment's own."""
+
+    def __init__(self, policy: Policy) -> None:
+        super().__init__()
+        self.actor = copy.deepcopy(policy.module).to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+        for parameter in self.actor.parameters():
+            parameter.data = parameter.data.contiguous()
+        observations = policy.task.observations
+        self._parts = len(observations.parts)
+        self._is_image = observations.is_image
+        self._dtype = getattr(torch, observations.dtype.name)
+        self._first_action = policy.task.first_action
+
+    def forward(self, inputs: list[Tensor]) -> tuple[Tensor, Tensor]:
+        parts = [part.to(self._dtype) for part in inputs[: self._parts]]
+        packed = parts[0] if self._is_image else torch.cat([part.unsqueeze(-1).flatten(1) for part in parts], dim=1)
+        action, scores = self.actor(packed, *(mask != 0 for mask in inputs[self._parts :]))
+        return action + self._first_action, scores
+
+
+def export_onnx(policy: Policy, path: Path) -> dict[str, Array]:
+    """Nothing is written unless the check passes. Returns one example of each input, by name."""
+    import_extra("onnxscript", "rlx export", "onnx")
+    runtime = import_extra("onnxruntime", "rlx export", "onnx")
+    with policy.in_use():
+        packed, legal = _observations_from_play(policy)
+        inputs = _raw_inputs(policy.task.observations, packed, legal)
+        model = _convert(policy, inputs)
+        with torch.no_grad():
+            _, scores = policy.module(torch.from_numpy(packed))
+        actions, _ = policy.parts.algorithm.act(packed, legal)
+
+    session = runtime.InferenceSession(model, providers=["CPUExecutionProvider"])
+    for size in _BATCH_SIZES:
+        batches = ({name: array[i : i + size] for name, array in inputs.items()} for i in range(0, len(packed), size))
+        found = [np.concatenate(part) for part in zip(*(session.run(None, batch) for batch in batches), strict=True)]
+        _check(found[0] - policy.task.first_action, found[1], actions, scores.numpy())
+    with replacing(path) as file:
+        file.write(model)
+    return {name: array[:1] for name, array in inputs.items()}
+
+
+def _observations_from_play(policy: Policy) -> tuple[Array, Array | None]:
+    task, random, seen = policy.task, np.random.default_rng(0), []
+    with closing(task.simulator(1, threads=1, evaluation=True)) as simulator:
+        age = 0
+        for index in range(CHECKED_OBSERVATIONS):
+            if age == 0:
+                simulator.reset({0: index})
+            seen.append((simulator.observation, simulator.legal))
+            best, _ = policy.parts.algorithm.act(*seen[-1])
+            action = epsilon_greedy(best, 0.3, random.random(1), task.actions, simulator.legal)
+            outcome = simulator.step(action, np.ones(1, bool))
+            age = 0 if outcome.terminated[0] or outcome.truncated[0] or age + 1 == task.time_limit else age + 1
+    observations, masks = zip(*seen, strict=True)
+    return np.concatenate(observations), np.concatenate(masks) if task.has_action_masks else None
+
+
+def _raw_inputs(observations: ObservationFormat, packed: Array, legal: Array | None) -> dict[str, Array]:
+    raw = [observations.unpack(row) for row in packed]
+    inputs = {
+        ".".join(map(str, ("observation", *part.path))): np.array([part.of(row) for row in raw], part.space.dtype)
+        for part in observations.parts
+    }
+    return inputs if legal is None else inputs | {"action_mask": legal.astype(np.int8)}
+
+
+def _convert(policy: Policy, inputs: dict[str, Array]) -> bytes:
+    examples = [torch.tensor(array[:3]) for array in inputs.values()]
+    batch = torch.export.Dim("batch")
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            program: Any = torch.onnx.export(
+                _Standalone(policy).eval(),
+                (examples,),
+                input_names=list(inputs),
+                output_names=["action", "scores"],
+                dynamic_shapes=([{0: batch}] * len(examples),),
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = str(error.__cause__ or error).strip().splitlines()[0]
+        raise UsageError(f"torch cannot express this network in ONNX: {cause}") from error
+    return program.model_proto.SerializeToString()
+
+
+def _check(actions: Array, scores: Array, true_actions: Array, true_scores: Array) -> None:
+    allowed = _TOLERANCE * max(np.abs(true_scores).max(), 1)
+    rows = np.arange(len(actions))
+    # Rounding may break a tie the other way, and nothing more.
+    regret = np.abs(true_scores[rows, true_actions] - true_scores[rows, actions])
+    if not (difference := np.maximum(np.abs(scores - true_scores).max(), regret.max())) <= allowed:
+        raise UsageError(
+            f"The ONNX model differs from the policy by {difference:.3g}, so it was not written. "
+            "Look in the network for randomness, or for Python that depends on tensors' values."
+        )
