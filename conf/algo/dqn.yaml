@@ -10,6 +10,7 @@ algo:
   n_step: 1
   double: false         # The online network picks the next action, and the target network prices it.
   dueling: false        # mean (or true), or max: what is subtracted from the advantages.
+  value_scale: 1.0      # Q is this times the network's output, so that large values need no large weights.
   loss: squared         # Or huber.
   target: periodic      # Or average, or none.
   target_every: 200     # periodic: steps between copies.

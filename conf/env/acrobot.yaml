@@ -2,4 +2,3 @@
 defaults: [gym, _self_]
 
 id: Acrobot-v1
-rescale: true

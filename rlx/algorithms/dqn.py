@@ -46,6 +46,7 @@ class DQN(Algorithm):
         n_step: Count,
         double: bool,
         dueling: Dueling | bool,
+        value_scale: Positive,
         loss: Loss,
         target: Literal["none", "periodic", "average"],
         target_every: Count,
@@ -74,7 +75,9 @@ class DQN(Algorithm):
 
         form: Dueling | None = "mean" if dueling is True else dueling or None
         self.replay = setup.make_replay(Demand(setup.task, setup.seeds, batch_size, n_step, gamma))
-        self.network = Stack.initialise(lambda: QNetwork(setup.task, setup.make_torso, form), setup.seeds, setup.device)
+        self.network = Stack.initialise(
+            lambda: QNetwork(setup.task, setup.make_torso, form, value_scale), setup.seeds, setup.device
+        )
         self.target = None if target == "none" else self.network.clone()
         self.learner = Learner(self.network, eps=adam_eps, max_grad_norm=max_grad_norm)
         self.collector = Collector(setup.task, setup.seeds, setup.rewards, gamma, setup.threads)

@@ -13,6 +13,7 @@ settings:
   device      cpu (default), cuda, …
 """
 
+import os
 from argparse import ArgumentParser, Namespace
 
 from rlx.cli.arguments import add_run_and_settings
@@ -46,6 +47,8 @@ def run(arguments: Namespace) -> int:
     print(f"Value:   predicted {number(metrics['value/predicted'])}, realised {number(metrics['value/realised'])}")
     print(f"Saved:   {policy.file('eval', '.json')}", flush=True)
     if options.video:
+        # Frames are drawn off screen, and pygame would complain of a missing display or sound card.
+        os.environ.update(SDL_VIDEODRIVER="dummy", SDL_AUDIODRIVER="dummy")
         try:
             print(f"Video:   {film(policy)}")
         except UsageError as error:

@@ -4,10 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import hydra
 import yaml
-from hydra._internal.hydra import Hydra
-from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, QuotedString
 from hydra.errors import HydraException, OverrideParseException
@@ -16,6 +13,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from rlx.config.catalog import GROUPS, Catalog
+from rlx.config.sources import hydra_for
 from rlx.core.errors import UsageError
 from rlx.core.imports import import_extra
 
@@ -43,16 +41,8 @@ def compose(overrides: Sequence[str], catalog: Catalog | None = None) -> Setting
 def hydra_config(overrides: Sequence[str], catalog: Catalog) -> DictConfig:
     """The config with Hydra's own `hydra` section. Overrides with several values are left out of it."""
     lines = for_hydra(overrides, catalog)
-    with config_errors(), hydra_session() as session:
-        return session.compose_config("config", lines, RunMode.MULTIRUN, validate_sweep_overrides=False)
-
-
-@contextmanager
-def hydra_session() -> Iterator[Hydra]:
-    with hydra.initialize_config_module("rlx.conf", job_name="rlx", version_base="1.3"):
-        session = GlobalHydra.instance().hydra
-        assert session is not None
-        yield session
+    with config_errors():
+        return hydra_for(catalog).compose_config("config", lines, RunMode.MULTIRUN, validate_sweep_overrides=False)
 
 
 def resolve(config: DictConfig, overrides: Sequence[str]) -> Settings:
@@ -121,9 +111,6 @@ def for_hydra(overrides: Sequence[str], catalog: Catalog) -> list[str]:
             lines.append(line.lstrip("+"))
         else:
             lines.append("++" + line.lstrip("+"))
-    if catalog.user_folder:
-        folder = catalog.user_folder.resolve().as_posix().replace("'", "\\'")
-        lines.append(f"hydra.searchpath=['file://{folder}']")
     return lines
 
 

@@ -49,7 +49,7 @@ def _validate(model: type[Model], values: dict[str, Any], prefix: str, settings:
 
     if problems[0]["type"] == "extra_forbidden":
         typed = next(iter(flatten({key: value})), key)
-        known = {*flatten(settings), *_keys(model, prefix)} - set(flatten({key: value}))
+        known = {*settings, *flatten(settings), *_keys(model, prefix)} - set(flatten({key: value}))
         raise UsageError(f"Unknown key {typed}. {_suggest_key(typed, known)}")
     if problems[0]["type"] == "missing":
         key = prefix + ".".join(map(str, problems[0]["loc"]))
@@ -88,11 +88,15 @@ def _keys(model: type[BaseModel], prefix: str) -> Iterator[str]:
 
 def _suggest_key(typed: str, known: set[str]) -> str:
     group, _, inner = typed.partition(".")
-    if group in GROUPS and (owners := [*_options_with_key(group, inner.partition(".")[0])]):
+    if group == "experiment" or (group in GROUPS and inner.partition(".")[0] in (*GROUPS, "suggested")):
+        return f"A file in {group}/ whose keys start from the top needs `# @package _global_` as its first line."
+    if group in GROUPS and "." not in inner and (owners := [*_options_with_key(group, inner)]):
         return f"It belongs to {' or '.join(f'{group}={name}' for name in owners)}."
     known = {key for key in known if not key.startswith(("names", "overrides")) and not key.endswith("_target_")}
     if same_ending := sorted(key for key in known if key.endswith("." + typed.rpartition(".")[2])):
         return did_you_mean(typed, same_ending) if len(same_ending) > 1 else f"Did you mean {same_ending[0]}?"
+    if "." not in typed:
+        return did_you_mean(typed, {key for key in known if "." not in key})
     return did_you_mean(typed, {key for key in known if key.startswith(f"{group}.")} or known)
 
 

@@ -1,13 +1,18 @@
 """The two things that every kind of environment provides: a description, and copies to step."""
 
 from abc import ABC, abstractmethod
+from contextlib import closing
+from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
 from gymnasium import spaces
 
 from rlx.core.errors import UsageError
 from rlx.core.types import Array
 from rlx.envs.observations import ObservationFormat
+
+_SETTLING_STEPS = 30
 
 
 class Outcome(NamedTuple):
@@ -63,6 +68,18 @@ class Task(ABC):
     @abstractmethod
     def filmed_simulator(self) -> FilmedSimulator:
         """One evaluation copy that can be watched."""
+
+    @cached_property
+    def background(self) -> float:
+        """For images: the median pixel, a few steps into an episode."""
+        with closing(self.simulator(1, threads=1)) as simulator:
+            simulator.reset({0: 0})
+            for _ in range(min(_SETTLING_STEPS, self.time_limit or _SETTLING_STEPS)):
+                action = np.zeros(1, np.int64) if simulator.legal is None else simulator.legal.argmax(axis=1)
+                outcome = simulator.step(action, np.ones(1, bool))
+                if outcome.terminated[0] or outcome.truncated[0]:
+                    break
+            return float(np.median(simulator.observation))
 
     @property
     def first_action(self) -> int:

@@ -9,9 +9,10 @@ from rlx.rules.q_learning import Dueling, dueling_q, greedy
 
 
 class QNetwork(nn.Module):
-    def __init__(self, task: Task, make_torso: MakeTorso, dueling: Dueling | None) -> None:
+    def __init__(self, task: Task, make_torso: MakeTorso, dueling: Dueling | None, scale: float) -> None:
         super().__init__()
         self.dueling = dueling
+        self.scale = scale
         outputs = task.actions + (dueling is not None)
         self.features = Features(task, make_torso)
         self.head = Dense(self.features.size, outputs)
@@ -19,6 +20,8 @@ class QNetwork(nn.Module):
 
     def forward(self, observation: Tensor) -> Tensor:
         output = self.head(self.features(observation))
+        if self.scale != 1:
+            output = output * self.scale
         if self.dueling is None:
             return output
         value, advantage = output.split([1, output.shape[-1] - 1], dim=-1)

@@ -7,7 +7,7 @@ gradients are those of the plain convolution, up to rounding.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
@@ -23,25 +23,25 @@ _CELL = 4  # Pixels are compared in 4×4 cells, a row of a cell being one 32-bit
 _WORTH_SHARING = 0.6  # With a larger share of distinct patches, the plain convolution is faster.
 
 
-def convolve_pixels(image: Tensor, layers: Sequence[Any]) -> Tensor:
-    """Apply unpadded, square `nn.Conv2d` layers, each followed by ReLU. Bytes count as 0 to 1."""
+def convolve_pixels(image: Tensor, to_floats: Callable[[Tensor], Tensor], layers: Sequence[Any]) -> Tensor:
+    """Apply unpadded, square `nn.Conv2d` layers, each followed by ReLU. `to_floats` converts bytes, one by one."""
     done = 0
     if image.dtype == torch.uint8:
         can_share = image.is_cpu and not torch.compiler.is_compiling()
         if can_share and layers[0].kernel_size[0] % _CELL == layers[0].stride[0] % _CELL == 0:
-            image, done = _convolve_shared(image, layers)
+            image, done = _convolve_shared(image, to_floats, layers)
         if done == 0:
-            image = image.contiguous(memory_format=torch.channels_last) / 255
+            image = to_floats(image.contiguous(memory_format=torch.channels_last))
     for layer in layers[done:]:
         image = layer(image).relu_()
     return image
 
 
-def _convolve_shared(image: Tensor, layers: Sequence[Any]) -> tuple[Tensor, int]:
+def _convolve_shared(image: Tensor, to_floats: Callable[[Tensor], Tensor], layers: Sequence[Any]) -> tuple[Tensor, int]:
     """Apply the first layers, for as long as sharing pays. Returns the result and their number."""
     pixels = np.ascontiguousarray(image.numpy()[..., : image.shape[-1] // _CELL * _CELL])
     grid, cells = distinct_patches(pixels.view(np.uint32), kernel=(_CELL, 1), stride=(_CELL, 1))
-    table = torch.from_numpy(cells.view(np.uint8)) / 255
+    table = to_floats(torch.from_numpy(cells.view(np.uint8)))
 
     done = 0
     for layer in layers:

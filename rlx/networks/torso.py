@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from rlx.core.errors import UsageError
 from rlx.envs.task import Task
 from rlx.networks.encoder import ImageEncoder, VectorEncoder
+from rlx.networks.nature_cnn import NatureCNN
 
 MakeTorso = Callable[[tuple[int, ...]], nn.Module]
 
@@ -15,8 +16,8 @@ MakeTorso = Callable[[tuple[int, ...]], nn.Module]
 class Features(nn.Module):
     """Stored observations in, `size` features out.
 
-    A torso may set two attributes. `takes_bytes`: it wants pixels as they are stored, not as floats.
-    `recordable`: it runs the same tensor operations on every call, whatever the values, and nothing else.
+    A torso that sets `recordable = True` promises to run the same tensor operations on every call, whatever
+    the values, and to do nothing else. It is then batched over seeds, and run from a tape.
     """
 
     def __init__(self, task: Task, make_torso: MakeTorso) -> None:
@@ -26,8 +27,9 @@ class Features(nn.Module):
             ImageEncoder(observations) if observations.is_image else VectorEncoder(observations, rescale=task.rescale)
         )
         self.torso = make_torso(self.encoder.shape)
-        if isinstance(self.encoder, ImageEncoder):
-            self.encoder.keep_bytes = getattr(self.torso, "takes_bytes", False)
+        if isinstance(self.encoder, ImageEncoder) and isinstance(self.torso, NatureCNN):
+            self.encoder.keep_bytes = True
+            self.torso.background.fill_(task.background)
         self.recordable: bool = getattr(self.torso, "recordable", False)
         self._is_built_in = type(self.torso).__module__.startswith("rlx.")
 

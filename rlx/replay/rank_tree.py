@@ -45,7 +45,10 @@ def _find(trees: Array, ranks: Array) -> Array:
     for seed, tree in enumerate(trees):
         for index, rank in enumerate(ranks[seed]):
             node = tree[0].child[_LEFT]
-            while rank != (larger := tree[tree[node].child[_LEFT]].size):
+            while True:
+                larger = tree[tree[node].child[_LEFT]].size
+                if rank == larger:
+                    break
                 if rank < larger:
                     node = tree[node].child[_LEFT]
                 else:
@@ -58,8 +61,8 @@ def _find(trees: Array, ranks: Array) -> Array:
 @njit(cache=True)
 def _insert(tree: Array, node: int) -> None:
     parent, side = 0, _LEFT
-    while (below := tree[parent].child[side]) != 0:
-        parent = below
+    while tree[parent].child[side] != 0:
+        parent = tree[parent].child[side]
         tree[parent].size += 1
         side = _LEFT if tree[node].key >= tree[parent].key else _RIGHT
     _link(tree, parent, side, node)

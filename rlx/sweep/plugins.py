@@ -12,8 +12,9 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
 from rlx.config.catalog import Catalog
-from rlx.config.compose import for_hydra, hydra_session, is_for_hydra
+from rlx.config.compose import for_hydra, is_for_hydra
 from rlx.config.schema import as_typed
+from rlx.config.sources import hydra_for
 from rlx.core.errors import UsageError
 from rlx.run.folder import RunFolder
 from rlx.run.progress import Progress, TerminalProgress
@@ -39,7 +40,7 @@ def launch(sweep: Sweep, folders: list[RunFolder], changes: dict[str, Any]) -> N
     """Run jobs that are already on disk, and wait for them."""
     paths = [str(folder.path.absolute()) for folder in folders]
     jobs = "++job=" + ",".join(map(str, range(len(paths))))
-    _multirun(sweep, [jobs], _PlannedJob(paths, changes, _cores(sweep)))
+    _multirun(sweep, Catalog(), [jobs], _PlannedJob(paths, changes, _cores(sweep)))
 
 
 def search(sweep: Sweep, overrides: Sequence[str], config: DictConfig, catalog: Catalog) -> None:
@@ -48,15 +49,14 @@ def search(sweep: Sweep, overrides: Sequence[str], config: DictConfig, catalog: 
     if "direction" in config.hydra.sweeper and not any("hydra.sweeper.direction" in line for line in lines):
         lines.append("hydra.sweeper.direction=maximize")
     fixed = {line.lstrip("+") for line in overrides}
-    _multirun(sweep, lines, _Trial(sweep, catalog, Path.cwd(), fixed))
+    _multirun(sweep, catalog, lines, _Trial(sweep, catalog, Path.cwd(), fixed))
 
 
-def _multirun(sweep: Sweep, overrides: list[str], task: Any) -> None:
+def _multirun(sweep: Sweep, catalog: Catalog, overrides: list[str], task: Any) -> None:
     folder = as_typed(str(sweep.path.absolute()))
     own = [f"hydra.sweep.dir={folder}", "hydra.sweep.subdir=.", "hydra.output_subdir=null"]
     quiet = ["hydra/job_logging=none", "hydra/hydra_logging=none"]
-    with hydra_session() as session:
-        session.multirun("config", task, [*overrides, *_launcher_overrides(sweep), *own, *quiet])
+    hydra_for(catalog).multirun("config", task, [*overrides, *_launcher_overrides(sweep), *own, *quiet])
 
 
 def _launcher_overrides(sweep: Sweep) -> list[str]:

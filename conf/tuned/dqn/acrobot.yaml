@@ -1,0 +1,13 @@
+# @package _global_
+algo:
+  value_scale: 10
+  max_grad_norm: null
+  batch_size: 128
+  target_every: 250
+  epsilon: {end: 0.02, steps: 10_000}
+  lr: 2e-3
+  lr_schedule: {end: 0.01, steps: 100_000}
+
+suggested:
+  steps: 100_000
+  num_envs: 16

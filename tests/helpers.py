@@ -1,0 +1,125 @@
+import csv
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
+
+import rlx
+from rlx.config.catalog import Catalog
+from rlx.config.compose import compose
+from rlx.config.validate import check_config
+from rlx.run.archive import StoredArray, read_archive
+from rlx.run.build import build
+
+ROOT = Path(__file__).parent.parent
+ALGORITHMS = list(Catalog().options("algo"))
+QUICK = (
+    "steps=640",
+    "algo.learning_starts=64",
+    "algo.train_every=8",
+    "env.num_envs=4",
+    "log.every=160",
+    "eval.every=320",
+    "eval.episodes=2",
+    "eval.max_steps=40",
+    "device=cpu",
+)
+QUICK_ATARI = (*QUICK, "env.num_envs=2", "algo.train_every=32", "algo.batch_size=8", "network.hidden=[16]")
+
+
+def probe(name):
+    return "env=gym", f"env.id=probes:{name}-v0"
+
+
+def config_of(*overrides):
+    return check_config(compose(overrides))
+
+
+def parts_of(*overrides):
+    return build(config_of("device=cpu", *overrides))
+
+
+def advanced(algorithm, steps):
+    while algorithm.steps < steps:
+        algorithm.iterate()
+    return algorithm
+
+
+def train(*overrides):
+    return rlx.train(*QUICK, *overrides, quiet=True)
+
+
+def rows(run, seed=0):
+    """A seed's logged rows, without the timings."""
+    with Path(run, f"seed_{seed}", "metrics.csv").open() as file:
+        found = [(int(row["step"]), row["tag"], float(row["value"])) for row in csv.DictReader(file)]
+    return [row for row in found if not row[1].startswith("perf/")]
+
+
+def curve(run, tag, seed=0):
+    return {step: value for step, name, value in rows(run, seed) if name == tag}
+
+
+def summary(run, seed=0):
+    return json.loads(Path(run, f"seed_{seed}", "summary.json").read_text())
+
+
+def events(folder):
+    files = sorted(Path(folder).glob("events.out.tfevents.*"))
+    return [event for file in files for event in LegacyEventFileLoader(str(file)).Load()]
+
+
+def event_curve(folder, tag):
+    return [(e.step, value.simple_value) for e in events(folder) for value in e.summary.value if value.tag == tag]
+
+
+def leaves(tree, path=""):
+    if isinstance(tree, dict | list):
+        for key, item in tree.items() if isinstance(tree, dict) else enumerate(tree):
+            yield from leaves(item, f"{path}/{key}")
+    else:
+        yield path, tree.read().tobytes() if isinstance(tree, StoredArray) else tree
+
+
+def final_state(run):
+    """All that the algorithm saved: weights, optimizer, replay, priorities, streams and environments."""
+    (file,) = Path(run, "checkpoints").iterdir()
+    with read_archive(file) as stored:
+        return dict(leaves(stored["algorithm"]))
+
+
+def weights(run, seed=0, which="last"):
+    with read_archive(Path(run, f"seed_{seed}", f"policy_{which}.npz")) as stored:
+        return np.concatenate([array.read().ravel() for array in stored["network"].values()])
+
+
+def assert_same_run(one, other, seeds=1):
+    state, other_state = final_state(one), final_state(other)
+    assert [key for key in state | other_state if state.get(key) != other_state.get(key)] == []
+    for seed in range(seeds):
+        assert rows(one, seed) == rows(other, seed)
+        assert np.array_equal(weights(one, seed, "best"), weights(other, seed, "best"))
+        logged = [step for step, _ in event_curve(Path(other, f"seed_{seed}"), "train/epsilon")]
+        assert logged == list(curve(one, "train/epsilon", seed))
+
+
+def start(*arguments, **options):
+    command = [sys.executable, "-m", "rlx", *map(str, arguments)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options)
+
+
+def finish(process):
+    output, _ = process.communicate(timeout=240)
+    return process.returncode, output
+
+
+def wait_until(condition, process):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert process.poll() is None, process.stdout.read()
+        assert time.monotonic() < deadline
+        time.sleep(0.005)

@@ -1,0 +1,142 @@
+import numpy as np
+import pytest
+import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
+
+import probes
+from helpers import ALGORITHMS, QUICK, advanced, curve, parts_of, probe, summary, train
+
+FAST_LEARNING = (
+    *("algo.gamma=0.9", "algo.lr=2e-2", "algo.lr_schedule.steps=3000", "algo.lr_schedule.end=0.02"),
+    *("algo.target_every=20", "algo.train_every=4", "network.hidden=[16]", "steps=3000", "eval.every=0"),
+)
+
+
+def predicted(*overrides):
+    return train(*FAST_LEARNING, *overrides).summaries[0]["latest"]["value/predicted"]
+
+
+@pytest.mark.parametrize("algo", ALGORITHMS)
+def test_a_time_limit_is_not_death_and_a_termination_is(algo):
+    assert predicted(f"algo={algo}", *probe("Forever")) == pytest.approx(10, rel=0.03)
+    assert predicted(f"algo={algo}", *probe("Countdown"), "steps=1000") == pytest.approx(1, rel=0.03)
+
+
+@pytest.mark.parametrize(
+    "switches",
+    [
+        ("algo.n_step=3", "replay=prioritized"),
+        ("algo.n_step=3", "replay=none"),
+        ("replay=rank", "algo.loss=huber"),
+        ("algo.target=average", "algo.tau=0.3", "algo.dueling=max"),
+        probe("CutsItself"),
+    ],
+)
+def test_every_switch_learns_the_same_value(switches):
+    assert predicted(*probe("Forever"), *switches) == pytest.approx(10, rel=0.03)
+
+
+def test_learning_uses_transformed_rewards_and_the_log_has_raw_ones():
+    rewards = ("reward.clip=true", "reward.scale=2", "reward.potential=probes:distance_potential")
+    result = train(*FAST_LEARNING, *probe("Countdown"), "env.kwargs.pay=30", "steps=1000", *rewards)
+    latest = result.summaries[0]["latest"]
+    assert latest["train/return"] == latest["eval/return"] == 30
+    assert latest["value/realised"] == 2 - 4
+    assert latest["value/predicted"] == pytest.approx(2 - 4, rel=0.03)
+
+
+@pytest.mark.parametrize("envs", [1, 4, 20])
+def test_periods_count_environment_steps_whatever_the_number_of_environments(envs):
+    periods = ("algo.train_every=4", "algo.target_every=7", "algo.learning_starts=100", "algo.updates=2")
+    algorithm = parts_of(f"env.num_envs={envs}", *periods).algorithm
+    updates_at_each_sync = []
+    algorithm.target.move_toward = lambda network: updates_at_each_sync.append(int(algorithm.learner._steps))
+    advanced(algorithm, 700)
+    assert updates_at_each_sync == [2 * max(step // 4 - 25, 0) for step in range(7, 701, 7)]
+
+
+def one_update(algorithm, **changes):
+    batch = advanced(algorithm, 64).replay.sample([64])._replace(**changes)
+    return batch, lambda: algorithm._run_update(*batch, algorithm._run_target(batch.next_observation))
+
+
+@pytest.mark.parametrize("double", [False, True])
+def test_the_update_uses_the_networks_in_their_proper_roles(double):
+    algorithm = parts_of(f"algo.double={double}", "algo.gamma=0.5").algorithm
+    batch, update = one_update(algorithm)
+    for network, q in ((algorithm.network, [1.0, 3.0]), (algorithm.target, [20.0, 8.0])):
+        network.weights.zero_()
+        network.by_name()["head.bias"][0] = torch.tensor(q)
+    target = batch.reward + batch.discount * (8 if double else 20)
+    assert update().numpy() == pytest.approx(np.abs(np.array([1, 3])[batch.action] - target))
+
+
+@pytest.mark.parametrize("loss", ["huber", "squared"])
+@pytest.mark.parametrize("weight", [0, 1])
+def test_a_zero_importance_weight_gives_no_gradient(loss, weight):
+    algorithm = parts_of(f"algo.loss={loss}", "algo.batch_size=8", "replay=prioritized").algorithm
+    _, update = one_update(algorithm, weight=np.full((1, 8), weight, np.float32))
+    before = algorithm.network.weights.clone()
+    update()
+    assert torch.equal(algorithm.network.weights, before) == (weight == 0)
+
+
+@pytest.mark.parametrize("algo", ALGORITHMS)
+def test_an_illegal_action_worth_a_million_is_neither_taken_nor_bootstrapped_from(algo):
+    parts = parts_of(*QUICK, *FAST_LEARNING, *probe("Forbidden"), f"algo={algo}", "algo.dueling=false")
+    for network in filter(None, (parts.algorithm.network, parts.algorithm.target)):
+        network.by_name()["head.bias"][0, 1] = 1e6
+    metrics = parts.evaluator(advanced(parts.algorithm, 3000).act, [0], 1).metrics()
+    assert metrics["eval/return"] == 5
+    assert metrics["value/predicted"] == pytest.approx(10, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [("reward", "non-finite reward"), ("observation", "non-finite observation"), ("huge", "loss is not finite")],
+)
+@pytest.mark.parametrize("replay", ["none", "prioritized"])
+def test_a_non_finite_number_ends_its_seed_and_no_other(cli, fault, cause, replay):
+    common = (*probe("Fragile"), "seeds=3", "env.num_envs=1", "steps=100", "algo.learning_starts=0", "log.every=20")
+    common += (f"replay={replay}", "algo.train_every=1", "algo.loss=squared")
+    healthy = train(*common)
+    probes.Fragile.stepped = 0
+    status, output = cli("train", *QUICK, *common, f"env.kwargs={{fault:{fault},victim:1}}", "run_dir=run")
+    assert status == 1
+    assert "Seed 1 failed at step 41: " in output
+    assert cause in summary("run", 1)["failure"]
+    assert [summary("run", seed)["status"] for seed in range(3)] == ["finished", "failed", "finished"]
+    assert list(curve("run", "train/loss", 1)) == [20, 40]
+    assert curve("run", "train/loss", 2) == curve(healthy.path, "train/loss", 2)
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        *((f"algo={algo}",) for algo in ALGORITHMS),
+        ("replay=prioritized", "algo.target=average", "algo.loss=huber", "env=gym", "env.id=Taxi-v4"),
+        ("algo=double_dqn", "env=pong", "env.num_envs=2", "network.hidden=[8]"),
+        ("env=acrobot", "network=custom", "network._target_=probes:Recorded"),
+    ],
+)
+def test_an_update_stays_on_its_device_and_reads_nothing_back(overrides, monkeypatch):
+    """Fake tensors refuse to mix devices, and have no values to read."""
+    batch = advanced(parts_of(*QUICK, "seeds=2", *overrides).algorithm, 16).replay.sample([16])
+    elsewhere = torch.device("meta")
+    monkeypatch.setattr("rlx.run.build.choose_device", lambda name: elsewhere)
+    algorithm = parts_of(*QUICK, "seeds=2", *overrides).algorithm
+    assert all(tensor.device == elsewhere for tensor in algorithm.network.modules[1].state_dict().values())
+
+    with FakeTensorMode(allow_non_fake_inputs=True):
+        errors = algorithm._run_update(*batch, algorithm._run_target(batch.next_observation))
+        actions, _ = algorithm._run_greedy(batch.observation, batch.next_legal)
+        assert errors.device == actions.device == elsewhere
+        with pytest.raises(RuntimeError, match="device"):
+            errors + torch.ones(errors.shape)
+        with pytest.raises(RuntimeError):
+            errors.sum().item()
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_learning_on_a_gpu():
+    assert predicted(*probe("Forever"), "device=cuda", "replay=prioritized") == pytest.approx(10, rel=0.03)

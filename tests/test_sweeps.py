@@ -1,0 +1,115 @@
+import signal
+from pathlib import Path
+
+import pytest
+import yaml
+
+from rlx.sweep import local
+from rlx.sweep.local import share_machine
+
+from helpers import QUICK, assert_same_run, events, finish, probe, start, summary, train, wait_until
+
+
+def test_a_sweep_ranks_its_jobs_and_each_is_the_run_that_it_would_be_alone(cli):
+    status, output = cli("train", *QUICK, "algo=dqn,double_dqn", "-m", "seeds=3", "run_dir=sweep")
+    assert status == 0
+    runs = {file.parent for file in Path("sweep").rglob("events.*")}
+    assert len(runs) == 6
+    assert all(any("hparams" in value.tag for e in events(run) for value in e.summary.value) for run in runs)
+    ranked = [line.split() for line in output.splitlines() if line.startswith("CartPole-v1")]
+    assert [row[1] for row in ranked] == ["1", "2"]
+    assert float(ranked[0][2]) >= float(ranked[1][2])
+    assert_same_run(train("algo=double_dqn", "seeds=3").path, "sweep/1_algo=double_dqn", seeds=3)
+
+
+def test_failures_are_named_and_resume_reruns_only_those():
+    faults = "env.kwargs.fault=none,raise,exit,kill"
+    status, output = finish(start("train", "-m", *QUICK, *probe("Fragile"), faults, "run_dir=sweep"))
+    jobs = sorted(Path("sweep").glob("?_*"))
+    assert status == 1
+    assert [(job / "error.txt").exists() for job in jobs] == [False, True, True, True]
+    assert "Traceback" in (jobs[1] / "error.txt").read_text()
+    for words in ("fault=raise: RuntimeError: the simulator fell over", "fault=exit: SystemExit: 3", "SIGKILL"):
+        assert words in output
+
+    Path("mended").touch()
+    untouched = (jobs[0] / "train.log").read_text()
+    status, output = finish(start("resume", "sweep"))
+    assert (status, "Running 3 job(s)" in output) == (0, True)
+    assert [summary(job)["status"] for job in jobs] == ["finished"] * 4
+    assert (jobs[0] / "train.log").read_text() == untouched
+    assert not list(Path("sweep").rglob("error.txt"))
+
+
+@pytest.mark.parametrize(
+    ("overrides", "words"),
+    [
+        ("algo.gamma=0.9,1.5", "In the job algo.gamma=1.5"),
+        ("algo=dqn,dqm", "Did you mean dqn?"),
+        ("env=gym env.id=CartPole-v1,Pendulum-v1", "discrete actions"),
+        ("seed=range(1000) algo.batch_size=range(1,1000)", "more than 10,000 jobs"),
+        ("algo.lr=interval(0.1,1)", "hydra/sweeper=optuna"),
+        ("hydra/sweeper=optuna algo.gamma=interval(0.5,2)", "algo.gamma"),
+    ],
+)
+def test_one_bad_job_stops_all_from_starting(overrides, words, cli):
+    status, output = cli("train", "-m", *overrides.split())
+    assert (status, words in output) == (2, True)
+    assert not any(Path().iterdir())
+
+
+def test_an_interrupted_sweep_saves_its_jobs_and_starts_no_more():
+    process = start("train", "-m", "-j", "1", *QUICK, "steps=1e6", "seed=0,1", "run_dir=sweep")
+    wait_until(Path("sweep/0_seed=0/seed_0/summary.json").exists, process)
+    process.send_signal(signal.SIGINT)
+    status, output = finish(process)
+    assert (status, "rlx resume sweep" in output) == (130, True)
+    assert summary("sweep/0_seed=0")["status"] == "interrupted"
+    assert not Path("sweep/1_seed=1/seed_1").exists()
+
+
+@pytest.mark.parametrize(
+    ("jobs", "threads", "memory", "most", "expected"),
+    [
+        (20, 1, 0, None, (8, 1)),
+        (2, 1, 0, None, (2, 4)),
+        (20, 3, 0, None, (2, 4)),
+        (20, 1, 7e9, None, (2, 4)),
+        (20, 1, 0, 1, (1, 8)),
+    ],
+)
+def test_jobs_share_the_cores_and_the_memory(jobs, threads, memory, most, expected, monkeypatch):
+    monkeypatch.setattr(local, "usable_cores", lambda: 8)
+    monkeypatch.setattr(local, "available_memory", lambda: 16e9)
+    assert share_machine(jobs, threads, memory, most) == expected
+
+
+def test_optuna_maximises_the_return():
+    search = ("hydra/sweeper=optuna", "hydra.sweeper.n_trials=4", "hydra.sweeper.sampler.seed=0")
+    space = (*probe("Countdown"), "env.kwargs.pay=interval(1,9)")
+    status, output = finish(start("train", "-m", *QUICK, "steps=16", *search, *space, "run_dir=search"))
+    assert status == 0, output
+    returns = [summary(job)["latest"]["eval/return"] for job in Path("search").glob("?_*")]
+    best = yaml.safe_load(Path("search/optimization_results.yaml").read_text())
+    assert len(set(returns)) == 4
+    assert best["best_value"] == max(returns)
+
+
+def test_a_sweep_runs_through_submitit_and_resumes_through_it():
+    launcher = ("hydra/launcher=submitit_local", "hydra.launcher.timeout_min=5")
+    status, output = finish(start("train", "-m", *QUICK, *launcher, "seed=0,1", "steps=320", "run_dir=sweep"))
+    assert status == 0, output
+    status, output = finish(start("resume", "sweep", "steps=640"))
+    assert (status, "through submitit_local" in output) == (0, True)
+    assert_same_run(train().path, "sweep/0_seed=0")
+
+
+def test_an_experiment_is_a_sweep_that_ends_with_its_comparison(cli):
+    status, output = cli("train", "experiment=overestimation", "steps=320", "seeds=2", "eval.episodes=1")
+    assert status == 0
+    configs = [
+        yaml.safe_load(file.read_text()) for file in sorted(Path("outputs").glob("overestimation*/*/config.yaml"))
+    ]
+    assert [config["names"]["algo"] for config in configs] == ["naive_dqn", "dqn", "double_dqn"]
+    assert "overestimation  " in output
+    assert list(Path("outputs").glob("comparison*/*/value.pdf"))
