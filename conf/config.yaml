@@ -5,6 +5,7 @@ defaults:
   - network: mlp
   - replay: uniform
   - algo: dqn
+  - optional tuned_for: none  # Has no files. An environment sets it, to name its numbers in tuned/.
   - env: cartpole
   - experiment: null
 

@@ -2,7 +2,7 @@
 # Replay and a target network (Mnih et al., 2015).
 defaults:
   - _self_
-  - optional /tuned/dqn@_global_: ${env}
+  - optional /tuned/dqn@_global_: ${tuned_for}
 
 algo:
   _target_: rlx.algorithms.dqn:DQN

@@ -3,7 +3,7 @@
 defaults:
   - dqn
   - _self_
-  - optional /tuned/naive_dqn@_global_: ${env}
+  - optional /tuned/naive_dqn@_global_: ${tuned_for}
   - override /replay: none
 
 algo:

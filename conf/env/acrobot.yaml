@@ -1,4 +1,9 @@
+# @package _global_
 # Swing a two-link arm up, at −1 a step.
-defaults: [gym, _self_]
+defaults:
+  - gym
+  - _self_
+  - override /tuned_for: acrobot
 
-id: Acrobot-v1
+env:
+  id: Acrobot-v1

@@ -3,6 +3,7 @@
 defaults:
   - _self_
   - override /network: nature_cnn
+  - override /tuned_for: atari
 
 env:
   _target_: rlx.envs.atari:AtariTask

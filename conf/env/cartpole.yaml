@@ -1,4 +1,9 @@
+# @package _global_
 # Balance a pole on a cart; the best score is 500.
-defaults: [gym, _self_]
+defaults:
+  - gym
+  - _self_
+  - override /tuned_for: cartpole
 
-id: CartPole-v1
+env:
+  id: CartPole-v1

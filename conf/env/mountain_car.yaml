@@ -1,5 +1,10 @@
+# @package _global_
 # Rock a weak car out of a valley, at −1 a step.
-defaults: [gym, _self_]
+defaults:
+  - gym
+  - _self_
+  - override /tuned_for: mountain_car
 
-id: MountainCar-v0
-rescale: true
+env:
+  id: MountainCar-v0
+  rescale: true

@@ -1,6 +1,9 @@
 # @package _global_
 # Atari Pong, from −21 to +21.
-defaults: [atari, _self_]
+defaults:
+  - atari
+  - _self_
+  - override /tuned_for: pong
 
 env:
   game: pong

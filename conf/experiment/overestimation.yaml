@@ -1,7 +1,7 @@
 # @package _global_
 # How far naive DQN, DQN and Double DQN overestimate, over ten seeds. A few minutes.
 defaults:
-  - override /env: cartpole
+  - override /env: noisy_cartpole
 
 hydra:
   mode: MULTIRUN
@@ -10,3 +10,9 @@ hydra:
       algo: naive_dqn,dqn,double_dqn
 
 seeds: 10
+eval:
+  every: 5_000
+
+# The three share every number. Naive DQN's batch is the newest step of each environment.
+algo:
+  batch_size: 32

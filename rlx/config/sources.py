@@ -7,6 +7,7 @@ from hydra._internal.core_plugins.file_config_source import FileConfigSource
 from hydra._internal.hydra import Hydra
 from hydra._internal.sources_registry import SourcesRegistry
 from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
 from hydra.plugins.config_source import ConfigResult
 from hydra.version import setbase
 
@@ -19,7 +20,7 @@ def hydra_for(catalog: Catalog) -> Hydra:
     search_path = create_config_search_path("pkg://rlx.conf")
     if catalog.user_folder:
         SourcesRegistry.instance().register(_OwnFiles)
-        search_path.append("user", f"{_OwnFiles.scheme()}://{catalog.user_folder.resolve()}")
+        search_path.append("user", f"{_OwnFiles.scheme()}://{catalog.user_folder.resolve()}", SearchPathQuery("main"))
     return Hydra("rlx", ConfigLoaderImpl(search_path))
 
 

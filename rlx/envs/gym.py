@@ -7,6 +7,7 @@ import numpy as np
 
 from rlx.core.errors import UsageError, did_you_mean, missing_extra
 from rlx.core.types import Array, Count
+from rlx.envs import noisy_cartpole  # noqa: F401  (It registers itself.)
 from rlx.envs.cartpole import CartPoleSimulator
 from rlx.envs.observations import ObservationFormat
 from rlx.envs.task import FilmedSimulator, Outcome, Simulator, Task

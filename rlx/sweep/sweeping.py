@@ -1,5 +1,7 @@
 """Starting and resuming a sweep."""
 
+import textwrap
+import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -76,7 +78,12 @@ def _run(
         folder.error_file.unlink(missing_ok=True)
     if sweep.launcher:
         progress.say(f"Running {len(folders)} job(s) through {sweep.launcher['name']}, in {sweep.path}")
-        plugins.launch(sweep, folders, changes)
+        try:
+            plugins.launch(sweep, folders, changes)
+        except Exception as error:
+            # As when a job is cancelled or killed. The folders still tell how each one stands.
+            (details := sweep.path / "error.txt").write_text(traceback.format_exc(), "utf-8")
+            progress.say(f"The launcher stopped waiting: {textwrap.shorten(str(error), 200)} Details: {details}")
         return SweepResult(sweep.path, sweep.jobs())
     asked = [apply_changes(folder.read_config()[0], changes).threads for folder in folders]
     threads = max(1 if count == "auto" else count for count in asked)
