@@ -32,4 +32,4 @@ log:
   every: 1_000
 
 checkpoint:
-  every: 25_000
+  every: auto

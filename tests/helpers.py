@@ -40,7 +40,9 @@ def config_of(*overrides):
 
 
 def parts_of(*overrides):
-    return build(config_of("device=cpu", *overrides))
+    parts = build(config_of("device=cpu", *overrides))
+    parts.algorithm.collector.__enter__()
+    return parts
 
 
 def advanced(algorithm, steps):

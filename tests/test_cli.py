@@ -56,6 +56,7 @@ MISTAKES = [
     ("reward.potential=probes:missing", "cannot be imported"),
     ("env=pong replay.capacity=1e9", "needs 7,071.0 GB"),
     ("replay.capacity=2 algo.n_step=5", "Raise it"),
+    ("hydra.run.dir=here", "Use run_dir="),
     ("device=gpu", "Did you mean"),
     ("hydra/launcher=submitit_slurm", "Add -m"),
     *[("device=cuda", "Use device=cpu")] * (not torch.cuda.is_available()),

@@ -41,15 +41,16 @@ def test_one_step_advances_the_emulator_four_frames():
     assert np.diff(frames).tolist() == [8, 8]  # Four for each of the two calls.
 
 
-@pytest.mark.parametrize("resize", ["stretch", "crop"])
-def test_replay_rebuilds_the_emulators_own_stacks(resize):
+@pytest.mark.parametrize(("resize", "limit"), [("stretch", 27_000), ("crop", 30)])
+def test_replay_rebuilds_the_emulators_own_stacks(resize, limit):
     algorithm = parts_of(
-        *SMALL, "env=breakout", "env.num_envs=2", "env.time_limit=30", f"env.resize={resize}"
+        *SMALL, "env=breakout", "env.num_envs=2", f"env.time_limit={limit}", f"env.resize={resize}"
     ).algorithm
     step, steps = algorithm.collector.step, []
     algorithm.collector.step = lambda actions: steps.append(step(actions)) or steps[-1]
-    batch = advanced(algorithm, 140).replay.read(np.arange(140)[None])
-    assert batch.observation.shape == (1, 140, 4, 84, 84)
+    batch = advanced(algorithm, 800).replay.read(np.arange(800)[None])
+    assert algorithm.collector.episodes[0] >= 2
+    assert batch.observation.shape == (1, 800, 4, 84, 84)
     assert np.array_equal(batch.observation[0], np.concatenate([step.observation for step in steps]))
     assert np.array_equal(batch.next_observation[0], np.concatenate([step.next_observation for step in steps]))
 

@@ -235,3 +235,10 @@ def test_a_path_that_is_no_run_gets_one_line(command, path, cli):
     assert (status, output.count("\n")) == (2, 1)
     assert " run" in output
     assert not any(Path().iterdir())
+
+
+def test_by_default_checkpoints_come_with_time(monkeypatch):
+    monkeypatch.setattr("rlx.run.checkpoints._LEAST_SECONDS_BETWEEN", 0)
+    monkeypatch.setattr("rlx.run.checkpoints._MOST_SHARE_OF_TIME", float("inf"))
+    die_in(monkeypatch, Loop, "_log", 1)
+    assert sorted(path.name for path in Path("killed/checkpoints").iterdir()) == ["step_152.npz", "step_156.npz"]

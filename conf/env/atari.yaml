@@ -27,6 +27,3 @@ eval:
 
 log:
   every: 2_000
-
-checkpoint:
-  every: 50_000

@@ -38,6 +38,3 @@ eval:
 
 log:
   every: 50_000
-
-checkpoint:
-  every: 1_000_000

@@ -19,6 +19,7 @@ from rlx.core.imports import import_extra
 
 Settings = dict[str, Any]
 
+_HYDRA_KEYS_IN_USE = ("hydra.launcher", "hydra.sweeper", "hydra.mode")
 # For each of Hydra's groups: the options that begin thus, the module that they need, and the extra that has it.
 _PLUGIN_EXTRAS = {
     "hydra/launcher": ("submitit", "hydra_plugins.hydra_submitit_launcher", "slurm"),
@@ -78,7 +79,9 @@ def values_of(overrides: Sequence[str]) -> dict[str, Any]:
 def split_run_dir(overrides: Sequence[str]) -> tuple[str | None, list[str]]:
     """A path is taken as typed. Hydra's grammar would refuse brackets and accents in it."""
     is_run_dir = [override.lstrip("+").startswith("run_dir=") for override in overrides]
-    paths = [override.partition("=")[2] for override, mine in zip(overrides, is_run_dir, strict=True) if mine]
+    paths = [
+        override.partition("=")[2].strip("'\"") for override, mine in zip(overrides, is_run_dir, strict=True) if mine
+    ]
     rest = [override for override, mine in zip(overrides, is_run_dir, strict=True) if not mine]
     return (paths[-1] if paths and paths[-1] != "null" else None), rest
 
@@ -100,6 +103,8 @@ def for_hydra(overrides: Sequence[str], catalog: Catalog) -> list[str]:
         key = override.key_or_group
         if key.partition(".")[0] in ("suggested", "names", "overrides"):
             raise UsageError(f"{key} is not a setting. Set network.hidden, replay.capacity and so on directly.")
+        if is_for_hydra(line) and not key.replace("/", ".").startswith(_HYDRA_KEYS_IN_USE):
+            raise UsageError(f"{key} has no effect, since rlx keeps its own folders and logs. Use run_dir=FOLDER.")
         if key in _PLUGIN_EXTRAS and not override.is_sweep_override():
             _check_plugin(key, str(override.value()))
         if override.is_delete() or is_for_hydra(line):

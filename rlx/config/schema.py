@@ -33,8 +33,12 @@ class EvalSettings(Section):
     max_steps: Count | None
 
 
-class Period(Section):
+class LogSettings(Section):
     every: Natural
+
+
+class CheckpointSettings(Section):
+    every: Natural | Literal["auto"]
 
 
 class Config(Section):
@@ -55,8 +59,8 @@ class Config(Section):
     replay: dict[str, Any]
     reward: RewardSettings
     eval: EvalSettings
-    log: Period
-    checkpoint: Period
+    log: LogSettings
+    checkpoint: CheckpointSettings
 
     @property
     def environment(self) -> str:

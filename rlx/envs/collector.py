@@ -28,23 +28,32 @@ class Step(NamedTuple):
 
 
 class Collector(Stateful):
+    """The environments exist only inside `with collector:`, so that checking a config need not start them."""
+
     saved = ("observation", "active", "episodes", "_returns", "_lengths", "_finished", "_journal")
     observation: Array  # What each copy acts on next.
 
     def __init__(self, task: Task, seeds: Sequence[int], rewards: RewardRule, gamma: float, threads: int) -> None:
         self._task = task
+        self._seeds = seeds
+        self._threads = threads
         self._rewards = rewards
         self._gamma = gamma
         copies = len(seeds) * task.num_envs
-        self._simulator = task.simulator(copies, threads=threads)
-        self._journal = Journal(self._simulator, seeds, task.num_envs)
         self._returns = np.zeros(copies)
         self._lengths = np.zeros(copies, np.int64)
         self._finished = np.zeros((3, len(seeds)))  # Count, return and length, summed since the last report.
         self.active = np.ones(copies, bool)
         self.episodes = np.zeros(len(seeds), np.int64)
         self.faults: dict[int, str] = {}  # By the seed's position in the run.
-        self._restart(np.arange(copies), afresh=True)
+
+    def __enter__(self) -> None:
+        self._simulator = self._task.simulator(len(self.active), threads=self._threads)
+        self._journal = Journal(self._simulator, self._seeds, self._task.num_envs)
+        self._restart(np.arange(len(self.active)), afresh=True)
+
+    def __exit__(self, *exception: object) -> None:
+        self._simulator.close()
 
     @property
     def legal(self) -> Array | None:
@@ -94,9 +103,6 @@ class Collector(Stateful):
                 "on from fresh episodes. The result will differ from that of a run that never stopped."
             )
             self._restart(np.flatnonzero(differs), afresh=True)
-
-    def close(self) -> None:
-        self._simulator.close()
 
     def _score(self, copies: Array) -> None:
         for copy in copies.tolist():

@@ -16,7 +16,7 @@ class NoisyCartPole(CartPoleEnv):
         super().__init__(render_mode=render_mode)
         if copies < 1 or noise < 0:
             raise ValueError("copies must be at least 1, and noise at least 0")
-        self.action_space = gymnasium.spaces.Discrete(2 * copies)
+        self.action_space = gymnasium.spaces.Discrete(2 * copies)  # type: ignore[assignment]
         self._noise = noise
 
     def step(self, action: Any) -> Any:
@@ -24,4 +24,4 @@ class NoisyCartPole(CartPoleEnv):
         return observation, reward + self._noise * self.np_random.standard_normal(), *rest
 
 
-gymnasium.register("NoisyCartPole-v0", NoisyCartPole, max_episode_steps=200)
+gymnasium.register("NoisyCartPole-v0", f"{__name__}:NoisyCartPole", max_episode_steps=200)

@@ -1,6 +1,7 @@
 """The files that a run resumes from."""
 
 import logging
+import time
 from pathlib import Path
 
 from rlx.core.errors import UsageError
@@ -9,6 +10,9 @@ from rlx.run.archive import DamagedFile, read_archive, write_archive
 
 log = logging.getLogger(__name__)
 
+_LEAST_SECONDS_BETWEEN = 10
+_MOST_SHARE_OF_TIME = 0.01
+
 
 class Checkpoints:
     """An unfinished run keeps its two newest checkpoints, so that a damaged one costs only time."""
@@ -16,8 +20,14 @@ class Checkpoints:
     def __init__(self, run_folder: Path) -> None:
         self._folder = run_folder / "checkpoints"
         self._newest: Path | None = None  # Known to be good.
+        self._next_time = time.monotonic() + _LEAST_SECONDS_BETWEEN
+
+    def is_worth_saving(self) -> bool:
+        """For `checkpoint.every=auto`: as often as a small share of the time allows."""
+        return time.monotonic() >= self._next_time
 
     def save(self, run: Stateful, step: int, *, is_final: bool) -> None:
+        start = time.monotonic()
         self._folder.mkdir(exist_ok=True)
         path = self._folder / f"step_{step}.npz"
         # Clearing first means that the disk never holds more than two.
@@ -26,6 +36,7 @@ class Checkpoints:
         self._newest = path
         if is_final:
             self._keep_only(path)
+        self._next_time = start + max((time.monotonic() - start) / _MOST_SHARE_OF_TIME, _LEAST_SECONDS_BETWEEN)
 
     def load(self, run: Stateful) -> None:
         """Restore the newest good checkpoint. Before the first one, a new run is already the right state."""

@@ -41,12 +41,14 @@ class Loop(Stateful):
     def load_checkpoint(self) -> None:
         self._checkpoints.load(self)
 
+    def open(self) -> None:
+        self._metrics.open()
+        self._standings.write_summaries(self._summaries("running"))
+
     def run(self) -> list[dict[str, Any]]:
         """Train to the end of the budget, or to an interrupt. Returns each seed's summary."""
         self._clock = self._rate_clock = time.perf_counter()
         self._rate_steps = self.algorithm.steps
-        self._metrics.open()
-        self._standings.write_summaries(self._summaries("running"))
         with self._torch:
             try:
                 self._train()
@@ -89,6 +91,8 @@ class Loop(Stateful):
 
     def _is_due(self, task: str, is_last: bool = False) -> bool:
         period, steps, done_at = getattr(self._config, task).every, self.algorithm.steps, self._done_at[task]
+        if period == "auto":
+            return self._checkpoints.is_worth_saving()
         return steps > done_at if is_last else period > 0 and steps // period > done_at // period
 
     def _log(self) -> None:

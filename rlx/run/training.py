@@ -3,7 +3,7 @@
 import errno
 import logging
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -25,12 +25,13 @@ def start_run(config: Config, progress: Progress) -> RunResult:
     check_unused(config.run_dir)
     with importing_from(Path.cwd()):
         parts = build(config)
-        with closing(parts.algorithm.collector):
-            check_disk(config.run_dir, parts.disk_needed)
+        check_disk(config.run_dir, parts.disk_needed)
+        with parts.algorithm.collector:
             folder = RunFolder(create_folder(config.run_dir, run_name(config)))
             with sole_writer(folder.path):
                 if folder.config_file.exists():
                     raise UsageError(f"Another run has just taken {folder.path}. Choose another run_dir.")
+                folder.write_config(parts.config, Path.cwd())
                 return _run(parts, folder, Path.cwd(), progress)
 
 
@@ -47,7 +48,7 @@ def resume_run(path: Path, changes: dict[str, Any], progress: Progress, cores: i
             return result
         with importing_from(working_directory):
             parts = build(config, cores)
-            with closing(parts.algorithm.collector):
+            with parts.algorithm.collector:
                 check_disk(config.run_dir, parts.disk_needed - Checkpoints(path).nbytes())
                 return _run(parts, folder, working_directory, progress)
 
@@ -61,6 +62,7 @@ def _run(parts: Parts, folder: RunFolder, working_directory: Path, progress: Pro
         if config.steps and parts.algorithm.steps >= config.steps + parts.evaluator.task.num_envs:
             raise UsageError(f"steps={config.steps} is below the {parts.algorithm.steps:,} steps already done.")
         with interrupts:
+            loop.open()  # First, so that a longer budget never stands beside summaries that say `finished`.
             folder.write_config(config, working_directory)
             folder.error_file.unlink(missing_ok=True)
             log.info(headline := _headline(parts, folder))

@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -85,7 +84,6 @@ def check_job(overrides: Sequence[str], label: str, catalog: Catalog, *, is_remo
             parts = build(config.model_copy(update={"device": "cpu"}) if is_remote else config)
     except UsageError as error:
         raise UsageError(f"In the job {label}: {error}" if label else str(error)) from error
-    with closing(parts.algorithm.collector):
-        # `auto` is left for the machine that runs the job to decide.
-        plain = parts.config.model_copy(update={"device": config.device, "threads": config.threads})
-        return Job(plain, label, parts.algorithm.nbytes(), parts.disk_needed)
+    # `auto` is left for the machine that runs the job to decide.
+    plain = parts.config.model_copy(update={"device": config.device, "threads": config.threads})
+    return Job(plain, label, parts.algorithm.nbytes(), parts.disk_needed)

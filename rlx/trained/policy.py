@@ -91,8 +91,7 @@ def load_policy(run: str | Path, seed: int | None = None, checkpoint: Which = "l
 
     alone = {"seed": seed, "seeds": 1, "device": device, "threads": "auto", "replay": _NO_REPLAY}
     with importing_from(working_directory):
-        parts = build(config.model_copy(update=alone | {"env": config.env | {"num_envs": 1}}))
-    parts.algorithm.collector.close()
+        parts = build(config.model_copy(update=alone))
     with read_archive(file) as stored:
         row = stored["seeds"].index(seed)
         for name, tensor in parts.algorithm.network.by_name().items():

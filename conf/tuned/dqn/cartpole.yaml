@@ -1,16 +1,19 @@
 # @package _global_
+# Safe states are all worth about the same, so small errors decide the policy. One layer and a high rate
+# give a smooth Q, which lets the cart drift off the track far less often than a deeper network does.
 algo:
-  value_scale: 10
+  value_scale: 5
   max_grad_norm: null
   batch_size: 128
   train_every: 16
-  target_every: 512
-  epsilon: {end: 0.05, steps: 20_000}
-  lr: 6e-3
-  lr_schedule: {end: 0.002, steps: 240_000}
+  target_every: 640
+  epsilon: {end: 0.08, steps: 40_000}
+  lr: 2.5e-2
+  lr_schedule: {end: 0.002, steps: 280_000}
 
 suggested:
-  steps: 240_000
+  steps: 280_000
   num_envs: 32
+  hidden: [128]
   layer_norm: false
-  capacity: 240_000
+  capacity: 280_000

@@ -1,15 +1,18 @@
 # @package _global_
 algo:
-  gamma: 0.995
   value_scale: 10
   max_grad_norm: null
   batch_size: 128
-  train_every: 8
+  train_every: 16
   target_every: 256
-  epsilon: {end: 0.02, steps: 20_000}
+  epsilon: {end: 0.05, steps: 20_000}
   lr: 2e-3
-  lr_schedule: {end: 0.01, steps: 400_000}
+  lr_schedule: {end: 0.01, steps: 500_000}
+
+eval:
+  every: 50_000
 
 suggested:
-  steps: 400_000
-  num_envs: 16
+  steps: 500_000
+  num_envs: 32
+  capacity: 50_000
