@@ -4,6 +4,7 @@ defaults:
   - _self_
   - network: mlp
   - replay: uniform
+  - optional image_network: nature_cnn  # Has no files. An algorithm sets it, to choose its network for Atari.
   - algo: dqn
   - optional tuned_for: none  # Has no files. An environment sets it, to name its numbers in tuned/.
   - env: cartpole
@@ -11,8 +12,10 @@ defaults:
 
 seed: 0
 seeds: 1
-steps: null      # For each seed. With neither budget given, `suggested.steps` holds.
+steps: null      # For each seed. With no budget given, the one in `suggested` holds.
 episodes: null
+minutes: null
+stop_at_return: null
 device: auto
 threads: auto
 run_dir: null
@@ -33,3 +36,15 @@ log:
 
 checkpoint:
   every: auto
+
+# Numbers that an algorithm's files set for the other groups. Those take them up by interpolation,
+# so a file of your own is never overruled.
+suggested:
+  gamma: 0.99
+  steps: 100_000
+  episodes: null
+  num_envs: 8
+  hidden: [64, 64]
+  layer_norm: false
+  activation: relu
+  capacity: 100_000

@@ -10,8 +10,8 @@ from helpers import QUICK, ROOT
 
 # A package may import those after it, and no others.
 LAYERS = [
-    *("cli", "api", "sweep", "trained", "analysis", "run", "config"),
-    *("algorithms", "evaluation", "learning", "networks", "replay", "envs", "rules", "core"),
+    *("cli", "api", "sweep", "trained", "estimation", "analysis", "run", "config"),
+    *("algorithms", "evaluation", "tables", "learning", "networks", "replay", "envs", "rules", "core"),
 ]
 
 

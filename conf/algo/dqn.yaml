@@ -10,8 +10,17 @@ algo:
   n_step: 1
   double: false         # The online network picks the next action, and the target network prices it.
   dueling: false        # mean (or true), or max: what is subtracted from the advantages.
-  value_scale: 1.0      # Q is this times the network's output, so that large values need no large weights.
-  loss: squared         # Or huber.
+  distribution: none    # Or categorical, or quantile: learn the whole distribution of the return.
+  atoms: 51             # Of a distribution.
+  v_min: -100.0         # categorical: the lowest and the highest return.
+  v_max: 100.0
+  heads: 1              # Above 1, one head acts for a whole episode, and the heads vote in evaluation.
+  mask_probability: 1.0 # That a head may learn from a transition.
+  prior_scale: 0.0      # The weight of a fixed random network that is added to the learned one.
+  noisy: false          # Dense layers learn their own noise.
+  noise_scale: 0.5      # Its initial size.
+  value_scale: 1.0      # The network's output is multiplied by this, so that large values need no large weights.
+  loss: ${oc.select:suggested.loss.${algo.distribution},null}  # squared or huber. A distribution has its own.
   target: periodic      # Or average, or none.
   target_every: 200     # periodic: steps between copies.
   tau: 0.005            # average: how far the target moves after each update.
@@ -23,6 +32,7 @@ algo:
   learning_starts: 1_000
   train_every: 4        # Steps between rounds of learning, whatever env.num_envs is.
   updates: 1            # Gradient steps in each round.
+  overlap: false        # Sample, price and step the environments on a second core, during the gradient steps.
   batch_size: 64
   lr: 1e-3
   lr_schedule:          # A factor on lr.
@@ -32,11 +42,11 @@ algo:
     decay: linear
   adam_eps: 1e-8
   max_grad_norm: 10.0   # For each seed; null for no clipping.
+  dataset: null         # A Minari data set of expert play, to pretrain on: its folder or its id.
+  pretrain_updates: 2_000
+  expert_every: 4       # Afterwards, one more update on it in every so many rounds; 0 for none.
+  margin: 0.8           # By how much the expert's action should beat the others.
 
-# Numbers for the other groups. Their files take these up, so a file of your own is never overruled.
 suggested:
-  steps: 100_000
-  num_envs: 8
-  hidden: [64, 64]
   layer_norm: true
-  capacity: 100_000
+  loss: {none: squared}

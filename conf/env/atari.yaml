@@ -2,7 +2,7 @@
 # Any ALE game, as stacks of four 84×84 frames: env.game=seaquest.
 defaults:
   - _self_
-  - override /network: nature_cnn
+  - override /network: ${image_network}
   - override /tuned_for: atari
 
 env:
@@ -20,7 +20,7 @@ reward:
   clip: true
 
 eval:
-  every: 50_000
+  every: ${oc.select:suggested.atari_eval_every,50_000}
   episodes: 5
   epsilon: 0.001
   max_steps: 27_000

@@ -1,7 +1,7 @@
 # Sampled in proportion to (|TD error| + epsilon)^alpha (Schaul et al., 2016).
 _target_: rlx.replay.prioritized:ProportionalReplay
 capacity: ${suggested.capacity}
-alpha: 0.6
+alpha: ${oc.select:suggested.alpha,0.6}
 epsilon: 1e-3
 beta:
   start: 0.4

@@ -1,24 +1,32 @@
-"""Deep Q-learning. Naive, plain, double and dueling DQN are settings of this one class."""
+"""Deep Q-learning. Every member of the family, from naive DQN to Rainbow, is a setting of this one class."""
 
+import logging
+from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from rlx.algorithms.base import Algorithm, Setup
+from rlx.algorithms.base import Algorithm, Setup, diverged, split_by_seed
+from rlx.algorithms.q_update import QUpdate
 from rlx.core.errors import UsageError
+from rlx.core.helper import Helper
 from rlx.core.schedules import Schedule
 from rlx.core.streams import Streams
-from rlx.core.types import Array, Count, Fraction, Natural, Positive, PositiveFraction
+from rlx.core.types import Array, Count, Fraction, Natural, NonNegative, Positive, PositiveFraction
 from rlx.envs.collector import Collector
-from rlx.learning.learner import Learner
+from rlx.envs.datasets import DatasetName, load_dataset
+from rlx.evaluation.exact import exact_for_network
 from rlx.learning.program import Program
-from rlx.learning.stack import Stack
-from rlx.networks.q_network import GreedyActor, QNetwork
-from rlx.replay.buffer import Demand
+from rlx.networks.q_network import GreedyActor, QDesign
+from rlx.networks.returns import CategoricalReturns, Distribution, make_returns
+from rlx.replay.buffer import Batch, Demand, Replay
+from rlx.replay.demonstrations import Demonstrations
+from rlx.replay.uniform import NoReplay
 from rlx.rules.exploration import epsilon_greedy
-from rlx.rules.q_learning import Dueling, Loss, double_q_target, greedy, td_loss, value_of
+from rlx.rules.q_learning import Dueling, Loss, greedy, vote
+
+log = logging.getLogger(__name__)
 
 _SAMPLES_AT_ONCE = 256
 
@@ -26,17 +34,8 @@ _SAMPLES_AT_ONCE = 256
 class DQN(Algorithm):
     """conf/algo/dqn.yaml explains each setting."""
 
-    saved = (
-        "steps",
-        "network",
-        "target",
-        "learner",
-        "replay",
-        "collector",
-        "_exploration",
-        "_sums",
-        "_summed",
-    )
+    saved = ("steps", "update", "replay", "collector", "_exploration", "_acting_head", "_expert", "_pretrained")
+    collector: Collector
 
     def __init__(
         self,
@@ -46,8 +45,17 @@ class DQN(Algorithm):
         n_step: Count,
         double: bool,
         dueling: Dueling | bool,
+        distribution: Distribution,
+        atoms: Count,
+        v_min: float,
+        v_max: float,
+        heads: Count,
+        mask_probability: PositiveFraction,
+        prior_scale: NonNegative,
+        noisy: bool,
+        noise_scale: Positive,
         value_scale: Positive,
-        loss: Loss,
+        loss: Loss | None,
         target: Literal["none", "periodic", "average"],
         target_every: Count,
         tau: PositiveFraction,
@@ -55,134 +63,206 @@ class DQN(Algorithm):
         learning_starts: Natural,
         train_every: Count,
         updates: Count,
+        overlap: bool,
         batch_size: Count,
         lr: Positive,
         lr_schedule: Schedule,
         adam_eps: Positive,
         max_grad_norm: Positive | None,
+        dataset: DatasetName | None,
+        pretrain_updates: Natural,
+        expert_every: Natural,
+        margin: NonNegative,
     ) -> None:
+        task, seeds = setup.task, setup.seeds
         if double and target == "none":
             raise UsageError(
                 "algo.double=true needs a second network to price the action, but algo.target=none. "
                 "Set algo.target=periodic or algo.target=average."
             )
-        self.gamma, self._double, self._loss = gamma, double, loss
-        self._target_kind, self._target_every, self._tau = target, target_every, tau
+        if mask_probability < 1 and heads == 1:
+            raise UsageError("algo.mask_probability splits the data among heads, but algo.heads=1. Raise that.")
+        if overlap and setup.trains and (target != "periodic" or setup.replay.target is NoReplay):
+            raise UsageError(
+                f"algo.overlap=true prepares batches ahead, which has no meaning with algo.target={target} and "
+                f"replay={setup.replay.name}. It needs algo.target=periodic and a replay; or set algo.overlap=false."
+            )
+        self.gamma, self.stride, self._actions = gamma, task.num_envs, task.actions
         self._learning_starts, self._train_every, self._updates = learning_starts, train_every, updates
+        self._sync_every = target_every if target == "periodic" else None
         self._epsilon, self._lr, self._lr_schedule = epsilon, lr, lr_schedule
-        self._task, self._seeds = setup.task, len(setup.seeds)
-        self._actions = setup.task.actions
+        self._seeds, self._heads, self._overlap = len(seeds), heads, overlap
+        self.torch_users = 2 if overlap and setup.threads > 1 else 1
 
+        returns = make_returns(distribution, loss, atoms, v_min, v_max)
         form: Dueling | None = "mean" if dueling is True else dueling or None
-        self.replay = setup.make_replay(Demand(setup.task, setup.seeds, batch_size, n_step, gamma))
-        self.network = Stack.initialise(
-            lambda: QNetwork(setup.task, setup.make_torso, form, value_scale), setup.seeds, setup.device
+        self.replay: Replay = setup.replay(
+            demand=Demand(task, seeds, batch_size, n_step, gamma, heads, mask_probability)
         )
-        self.target = None if target == "none" else self.network.clone()
-        self.learner = Learner(self.network, eps=adam_eps, max_grad_norm=max_grad_norm)
-        self.collector = Collector(setup.task, setup.seeds, setup.rewards, gamma, setup.threads)
-        self.steps = 0
+        self.update = QUpdate(
+            setup,
+            QDesign(heads, returns.atoms, form, value_scale, noise_scale if noisy else None, prior_scale),
+            returns,
+            has_target=target != "none",
+            tau=tau if target == "average" else None,
+            double=double,
+            margin=margin,
+            batch_size=batch_size,
+            adam_eps=adam_eps,
+            max_grad_norm=max_grad_norm,
+        )
+        self.network = self.update.network
+        self.collector = Collector(task, seeds, setup.rewards, gamma, setup.threads // self.torch_users)
+        self._exact = exact_for_network(task, setup.rewards, gamma) if setup.trains else None
+        self._expert = None
+        if dataset and setup.trains:
+            self._expert = Demonstrations(load_dataset(dataset, task), self.replay.demand, setup.rewards)
+        self._pretrain_updates, self._pretrained = pretrain_updates if dataset else 0, 0
+        self._expert_every = expert_every
 
-        self._exploration = Streams(setup.seeds, "exploration")
-        self._mean_weight = torch.full((self._seeds, batch_size), 1 / batch_size, device=setup.device)
-        # Losses and |δ|, summed over `_summed` updates. They stay on the device until they are reported.
-        self._sums = torch.zeros(2, self._seeds, batch_size, device=setup.device)
-        self._summed = 0
+        self._exploration = Streams(seeds, "exploration")
+        self._acting_head = np.zeros(len(seeds) * task.num_envs, np.int64)
         # While neither the target network nor the priorities move, several batches are priced in one pass.
-        is_still = target == "periodic" and not self.replay.prioritized
+        is_still = target == "periodic" and not (self.replay.prioritized or noisy or overlap)
         self._updates_at_once = max(_SAMPLES_AT_ONCE // batch_size, 1) if is_still else 1
-        self._run_target = Program(self.target or self.network, self.network)
-        self._run_update = Program(self._update, self.network)
-        self._run_greedy = Program(lambda inputs, legal: greedy(self.network(inputs), legal), self.network)
+        self._helper = Helper(threaded=self.torch_users > 1)
+        self._has_warned_of_support = False
+        self._run_q = Program(self._q, self.network)
+        self._run_heads = Program(
+            lambda x, legal: greedy(self._q(x), None if legal is None else legal[..., None, :])[0], self.network
+        )
+        self._run_vote = Program(lambda x, legal: vote(self._q(x), legal), self.network)
 
-    def iterate(self) -> None:
-        collector, width = self.collector, self._task.num_envs
-        best, _ = self.act(collector.observation, collector.legal)
-        uniform = self._exploration.uniform(width).ravel()
-        actions = epsilon_greedy(best, self._epsilon(self.steps), uniform, self._actions, collector.legal)
-        self.replay.add(collector.step(actions))
+    def __exit__(self, *exception: object) -> None:
+        self._helper.close()
+        super().__exit__()
 
-        # Walking the steps one by one keeps every period exact, however many environments there are.
-        self.learner.set_lr(self._lr * self._lr_schedule(self.steps))
+    def iterate(self, until: int) -> None:
+        self.update.learner.set_lr(self._lr * self._lr_schedule(self.steps))
+        if self._pretrained < self._pretrain_updates:
+            self._pretrain()
+            return
+        if self._overlap:
+            self._iterate_overlapped()
+        else:
+            self.replay.add(self.collector.step(self._explore()))
+            for due, syncs in self._rounds():
+                for start in range(0, len(due), self._updates_at_once):
+                    batch = self.replay.sample(due[start : start + self._updates_at_once])
+                    errors = self.update.learn(batch, self.update.price(batch))
+                    if self.replay.prioritized:
+                        self.replay.reprioritize(self.replay.sampled, errors.numpy(force=True).mean(axis=-1))
+                self._end_round(due, syncs)
+        self.steps += self.stride
+
+    def _iterate_overlapped(self) -> None:
+        """The helper samples and prices the batches and then steps the environments, while this thread learns.
+
+        Replay changes only once both are done, so that timing decides nothing.
+        """
+        stepping, refreshed = None, []
+        for due, syncs in self._rounds():
+            preparing = [self._helper.start(self._prepare, step) for step in due if len(self.replay)]
+            stepping = stepping or self._helper.start(self.collector.step, self._explore())
+            for prepared in preparing:
+                slots, batch, prices = prepared.result()
+                refreshed.append((slots, self.update.learn(batch, prices).numpy(force=True).mean(axis=-1)))
+            self._end_round(due, syncs)
+        assert stepping
+        step = stepping.result()
+        for slots, errors in refreshed if self.replay.prioritized else ():
+            self.replay.reprioritize(slots, errors)
+        self.replay.add(step)
+
+    def _prepare(self, step: int) -> tuple[Array, Batch, Tensor]:
+        batch = self.replay.sample([step])
+        return self.replay.sampled, batch, self.update.price(batch).clone()
+
+    def _rounds(self) -> Iterator[tuple[list[int], bool]]:
+        """The steps at which this iteration's updates are due, in runs, and whether a sync follows each run.
+
+        Walking the steps one by one keeps every period exact, however many environments there are.
+        """
         due: list[int] = []
-        for step in range(self.steps + 1, self.steps + width + 1):
+        for step in range(self.steps + 1, self.steps + self.stride + 1):
             if step % self._train_every == 0 and step > self._learning_starts:
                 due += [step] * self._updates
-            if step % self._target_every == 0 and self.target and self._target_kind == "periodic":
-                self._learn(due)
+            if self._sync_every and step % self._sync_every == 0:
+                yield due, True
                 due = []
-                self.target.move_toward(self.network)
-        self._learn(due)
-        self.steps += width
+        yield due, False
 
-    def _learn(self, due: list[int]) -> None:
-        """One update for each entry, which is the step that it was due at."""
-        size = self.replay.demand.batch_size
-        for start in range(0, len(due), self._updates_at_once):
-            batch = self.replay.sample(due[start : start + self._updates_at_once])
-            columns = (*batch, self._run_target(batch.next_observation))
-            for first in range(0, batch.action.shape[1], size):
-                errors = self._run_update(*(x if x is None else x[:, first : first + size] for x in columns))
-            if self.replay.prioritized:
-                self.replay.reprioritize(errors.numpy(force=True))
-        self._summed += len(due)
+    def _end_round(self, due: list[int], syncs: bool) -> None:
+        if self._expert and self._expert_every:
+            for step in due:
+                if step // self._train_every % self._expert_every == 0:
+                    self._learn_from_expert()
+        if syncs:
+            self.update.sync()
 
-    def _update(
-        self,
-        observation: Tensor,
-        action: Tensor,
-        reward: Tensor,
-        discount: Tensor,
-        next_observation: Tensor,
-        next_legal: Tensor | None,
-        importance: Tensor | None,
-        q_evaluate: Tensor,
-    ) -> Tensor:
-        """One gradient step for every seed. Returns |δ| for each transition."""
-        q_select = self.network(next_observation) if self._double else q_evaluate
-        target = double_q_target(reward, discount, q_select=q_select, q_evaluate=q_evaluate, legal=next_legal)
+    def _pretrain(self) -> None:
+        """The target is synced after as many updates as it will be later."""
+        self._learn_from_expert()
+        self._pretrained += 1
+        if self._sync_every and self._pretrained % max(self._sync_every * self._updates // self._train_every, 1) == 0:
+            self.update.sync()
 
-        prediction = value_of(self.network(observation, training=True), action)
-        losses = td_loss(prediction, target, self._loss)
-        if importance is not None:
-            losses = losses * importance
-        self.learner.step(losses, self._mean_weight)
-        if self.target and self._target_kind == "average":
-            self.target.move_toward(self.network, self._tau)
+    def _learn_from_expert(self) -> None:
+        assert self._expert
+        batch = self._expert.sample()
+        self.update.learn(batch, self.update.price(batch), from_expert=True)
 
-        errors = (prediction.detach() - target).abs()
-        self._sums[0].add_(losses.detach())
-        self._sums[1].add_(errors)
-        return errors
+    def _explore(self) -> Array:
+        collector = self.collector
+        self.update.noise.draw()
+        best = self._run_heads(*split_by_seed(self._seeds, collector.observation, collector.legal)).numpy(force=True)
+        if self._heads == 1:
+            best = best.flatten()
+        else:
+            drawn = self._exploration.integers(self.stride, below=self._heads).ravel()
+            np.copyto(self._acting_head, drawn, where=collector.first)
+            best = best.reshape(-1, self._heads)[np.arange(len(drawn)), self._acting_head]
+        uniform = self._exploration.uniform(self.stride).ravel()
+        return epsilon_greedy(best, self._epsilon(self.steps), uniform, self._actions, collector.legal)
 
     def act(self, observation: Array, legal: Array | None) -> tuple[Array, Array]:
-        action, value = self._run_greedy(
-            observation.reshape(self._seeds, -1, *observation.shape[1:]),
-            None if legal is None else legal.reshape(self._seeds, -1, self._actions),
-        )
+        self.update.noise.clear()
+        action, value = self._run_vote(*split_by_seed(self._seeds, observation, legal))
         return action.numpy(force=True).flatten(), value.numpy(force=True).flatten()
 
+    def _q(self, observation: Tensor) -> Tensor:
+        return self.update.returns.mean(self.network(observation))
+
+    def policies(self) -> dict[str, Tensor]:
+        return self.network.by_name()
+
     def actor(self, position: int) -> GreedyActor:
-        return GreedyActor(self.network.modules[position])
+        self.update.noise.clear()
+        return GreedyActor(self.network.modules[position], self.update.returns)
+
+    def assess(self) -> dict[str, Array]:
+        if self._exact is None:
+            return {}
+        self.update.noise.clear()
+        states = np.tile(self._exact.observations, (self._seeds, 1, 1))
+        return self._exact.errors(self._run_q(states).numpy(force=True).mean(axis=-2))
 
     def report(self) -> dict[str, Array]:
-        loss, error = self._sums.numpy(force=True).mean(axis=-1, dtype=float) / (self._summed or np.nan)
-        self._sums.zero_()
-        self._summed = 0
+        self._check_support()
         epsilon = np.full(self._seeds, self._epsilon(self.steps))
-        return self.collector.report() | {
-            "train/loss": loss,
-            "train/td_error": error,
-            "train/epsilon": epsilon,
-        }
+        return self.collector.report() | self.update.report() | {"train/epsilon": epsilon}
+
+    def _check_support(self) -> None:
+        returns = self.update.returns
+        if isinstance(returns, CategoricalReturns) and returns.cut_share() > 0.1 and not self._has_warned_of_support:
+            self._has_warned_of_support = True
+            log.warning(
+                f"Over a tenth of the targets' mass lies outside algo.v_min={returns.low:g} to "
+                f"algo.v_max={returns.high:g}, and is moved to the ends. Widen that range, or lower reward.scale."
+            )
 
     def faults(self) -> dict[int, str]:
-        finite = np.isfinite(self._sums.numpy(force=True)[0])
-        if finite.all():
-            return self.collector.faults
-        diverged = np.flatnonzero(~finite.all(axis=1)).tolist()
-        cause = "the loss is not finite; try a lower algo.lr or reward.scale"
-        return dict.fromkeys(diverged, cause) | self.collector.faults
+        return diverged(self.update.summed_losses()) | self.collector.faults
 
     def nbytes(self, steps: int | None = None) -> int:
         return self.replay.nbytes(steps) + 5 * self.network.weights.nbytes

@@ -1,8 +1,6 @@
 """Compares runs: a table, a CSV, figures, and the aggregates as TensorBoard runs."""
 
-import csv
 import math
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from rlx.analysis.atari_scores import human_normalised
-from rlx.analysis.figures import COLOURS, draw_figures
+from rlx.analysis.figures import draw_figures
 from rlx.analysis.groups import Group, by_environment, caveats, differing_keys, group_records
 from rlx.analysis.records import read_records
+from rlx.analysis.style import COLOURS
 from rlx.config.schema import as_typed
+from rlx.core.spreadsheet import write_csv
 from rlx.run.events import EventFile
 from rlx.run.folder import check_unused, create_folder, safe_name
 
@@ -23,6 +23,7 @@ FINAL_TAGS = {
     "predicted": "value/predicted",
     "realised": "value/realised",
     "overestimation": "value/overestimation",
+    "value_error": "value/error",
 }
 
 
@@ -48,12 +49,14 @@ def compare(paths: Sequence[Path], out: str | None = None) -> Comparison:
         scored = [group for group, _ in table if group.counted]
         if len(scored) > len(COLOURS):
             notes.append(f"{environment}: the figures show the best {len(COLOURS)} of {len(scored)} groups.")
-        if scored:
-            drawn = sorted(scored[: len(COLOURS)], key=lambda group: group.label)
-            draw_figures(environment, drawn, folder / safe_name(environment))
+        drawn = sorted(scored[: len(COLOURS)], key=lambda group: group.label)
+        units = {group.config.unit for group in drawn}
+        for unit in units:  # Sweeps, episodes and steps cannot share an axis.
+            place = folder / safe_name(environment) / (f"by_{unit}" if len(units) > 1 else "")
+            draw_figures(environment, [group for group in drawn if group.config.unit == unit], place)
         for rank, group in enumerate(scored, start=1):
             _write_events(group, folder / "tensorboard" / safe_name(environment) / safe_name(f"{rank}_{group.label}"))
-    _write_csv(rows, folder / "summary.csv")
+    write_csv(folder / "summary.csv", rows[0], (row.values() for row in rows))
     (folder / "notes.txt").write_text("".join(note + "\n" for note in notes), "utf-8")
     return Comparison(folder, rows, notes)
 
@@ -64,6 +67,7 @@ def _row(group: Group, keys: list[str]) -> dict[str, Any]:
         "label": group.label,
         "seeds": len(group.counted),
         "seeds_started": len(group.records),
+        "unit": group.config.unit,
         "steps_done": min((record.steps for record in group.counted), default=0),
     }
     for name, tag in FINAL_TAGS.items():
@@ -75,17 +79,6 @@ def _row(group: Group, keys: list[str]) -> dict[str, Any]:
         row[f"human_normalised{end}"] = human_normalised(game, score) if game and score is not None else None
     settings = {key: group.settings.get(key) for key in keys}
     return row | {key: as_typed(value) if isinstance(value, list) else value for key, value in settings.items()}
-
-
-def _write_csv(rows: list[dict[str, Any]], path: Path) -> None:
-    def as_text(cell: Any) -> Any:
-        # A spreadsheet would run such a cell as a formula.
-        return "'" + cell if isinstance(cell, str) and re.match(r"\s*[=+\-@]", cell) else cell
-
-    with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
-        writer.writerow(rows[0])
-        writer.writerows(map(as_text, row.values()) for row in rows)
 
 
 def _write_events(group: Group, folder: Path) -> None:

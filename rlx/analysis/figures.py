@@ -4,52 +4,61 @@ from pathlib import Path
 from typing import NamedTuple
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import EngFormatter
+from matplotlib.ticker import EngFormatter, NullFormatter
 
 from rlx.analysis.groups import Group
-
-# Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
-_STYLE = {
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "grid.alpha": 0.25,
-    "legend.frameon": False,
-    "pdf.fonttype": 42,  # Publishers refuse the default, Type 3.
-    "text.parse_math": False,  # Labels are users' text.
-    "axes.formatter.use_mathtext": False,
-}
+from rlx.analysis.style import COLOURS, STYLE
 
 
 class Panel(NamedTuple):
     axis_label: str
     lines: dict[str, str]  # Line style by tag.
+    scale: str = "linear"
 
 
+# The overview has the first three that are curves.
 PANELS = {
     "return": Panel("Evaluation return", {"eval/return": "-"}),
-    "train_return": Panel("Training return", {"train/return": "-"}),
+    "gradient_variance": Panel(
+        "Gradient variance (dashed: baseline left out)",
+        {"gradient/variance": "-", "gradient/variance_without_baseline": "--"},
+        "log",
+    ),
     "td_error": Panel("Mean |TD error|", {"train/td_error": "-"}),
     "value": Panel("Predicted (solid) and realised (dashed) value", {"value/predicted": "-", "value/realised": "--"}),
+    "train_return": Panel("Training return", {"train/return": "-"}),
+    "value_error": Panel("RMS error against exact values", {"value/error": "-"}),
+    "first_action_mistakes": Panel("Share of episodes that open with a mistake", {"train/first_action_mistakes": "-"}),
     "overestimation": Panel("Predicted − realised value", {"value/overestimation": "-"}),
+    "accuracy": Panel("Accuracy on held-out episodes", {"eval/accuracy": "-"}),
 }
-_OVERVIEW = ("return", "td_error", "value")
+_UNIT_LABELS = {"episodes": "Episodes", "sweeps": "Sweeps", "examples": "Examples"}
 
 
 def draw_figures(environment: str, groups: list[Group], folder: Path) -> None:
-    """Each panel as PDF and PNG, and overview.png with three. Takes as many groups as there are colours."""
+    """Each panel that has data as PDF and PNG, and overview.png. Takes as many groups as there are colours."""
+
+    def points(panel: Panel) -> int:
+        curves = (group.counted[0].curves.get(tag) for group in groups for tag in panel.lines)
+        return max((len(curve.steps) for curve in curves if curve), default=0)
+
+    lengths = {name: points(panel) for name, panel in PANELS.items()}
+    # Where there are curves, a lone point needs no figure: it is in the table.
+    names = [name for name, length in lengths.items() if length >= min(max(*lengths.values(), 1), 2)]
+    overview = [name for name in names if name != "td_error" or "return" in names or len(names) <= 3][:3]
     folder.mkdir(parents=True, exist_ok=True)
-    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
-        for name, panel in PANELS.items():
-            figure = _figure(environment, groups, [panel])
-            figure.savefig(folder / f"{name}.pdf")
+    with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
+        for name in names:
+            figure = _figure(environment, groups, [PANELS[name]])
             figure.savefig(folder / f"{name}.png", dpi=200)
-        _figure(environment, groups, [PANELS[name] for name in _OVERVIEW]).savefig(folder / "overview.png", dpi=130)
+            figure.set_layout_engine(None)  # It is laid out by now.
+            figure.savefig(folder / f"{name}.pdf")
+        if overview:
+            _figure(environment, groups, [PANELS[name] for name in overview]).savefig(folder / "overview.png", dpi=130)
 
 
 def _figure(title: str, groups: list[Group], panels: list[Panel]) -> Figure:
@@ -74,6 +83,21 @@ def _draw(axes: Axes, panel: Panel, groups: list[Group]) -> None:
                 marker = "o" if len(steps) < 4 else None
                 axes.plot(steps, value, style, color=colour, linewidth=1.4, marker=marker, markersize=3)
                 axes.fill_between(steps, low, high, color=colour, alpha=0.18, linewidth=3 * (len(steps) == 1))
-    axes.set(xlabel="Environment steps", ylabel=panel.axis_label)
+    label = _UNIT_LABELS.get(str(groups[0].config.unit), "Environment steps")
+    axes.set(xlabel=label, ylabel=panel.axis_label, yscale=panel.scale)
+    if panel.scale == "log":
+        axes.yaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.yaxis.set_minor_formatter(NullFormatter())
+    elif panel is PANELS["train_return"]:
+        _leave_out_early_depths(axes)
     axes.set_xlim(left=0)
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+
+
+def _leave_out_early_depths(axes: Axes) -> None:
+    """A random start can score so far below all that follows that it would flatten the curves."""
+    curves = [np.asarray(line.get_ydata()) for line in axes.lines]
+    later = np.concatenate([curve[len(curve) // 10 :] for curve in curves] or [[0]])
+    floor = later.min() - np.ptp(later)
+    if axes.get_ylim()[0] < later.min() - 5 * np.ptp(later) < floor:
+        axes.set_ylim(floor, max(curve.max() for curve in curves) + 0.2 * np.ptp(later))

@@ -1,6 +1,7 @@
 """Sorts seeds into groups that differ in nothing but the seed, and aggregates each group."""
 
 import json
+import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -10,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from rlx.analysis.records import SeedRecord
-from rlx.analysis.statistics import Estimate, interquartile_mean
+from rlx.analysis.statistics import Estimate, interquartile_mean, normal_interval
 from rlx.config.catalog import GROUPS
 from rlx.config.schema import Config, as_typed, flatten
 from rlx.core.types import Array
+from rlx.run.folder import MOST_SEED_FOLDERS
 
 # These change how a run is watched or where it runs, not what is learned or measured.
 _NOT_SETTINGS: Any = dict.fromkeys(("names", "overrides", "seed", "seeds", "run_dir", "device", "threads"), True) | {
@@ -21,7 +23,7 @@ _NOT_SETTINGS: Any = dict.fromkeys(("names", "overrides", "seed", "seeds", "run_
     "checkpoint": True,
     "eval": {"every", "episodes"},
 }
-_BUDGETS = ("steps", "episodes")
+_BUDGETS = ("steps", "episodes", "minutes")
 _MOST_POINTS = 500
 
 
@@ -42,11 +44,20 @@ class Group:
         """The seeds that finished or, where none has yet, those under way."""
         return self.with_status("finished") or self.with_status("unfinished")
 
+    @cached_property
+    def largest_run(self) -> SeedRecord | None:
+        """A seed of the largest run, if that has so many that it logged only their means."""
+        largest = max(self.counted, key=lambda record: record.config.seeds, default=None)
+        return largest if largest and largest.config.seeds > MOST_SEED_FOLDERS else None
+
     def with_status(self, status: str) -> list[SeedRecord]:
         return [record for _, record in sorted(self.records.items()) if record.status == status]
 
     def aggregate(self, tag: str) -> tuple[Array, Estimate] | None:
         """Over the steps that every counted seed covers. A seed is interpolated between its own points."""
+        if self.largest_run:
+            means = self.largest_run.curves.get(tag)
+            return means and (means.steps, normal_interval(means.values, np.asarray(means.standard_errors)))
         curves = [record.curves.get(tag) for record in self.counted]
         if not curves or not all(curves):
             return None
@@ -56,13 +67,16 @@ class Group:
         if not len(steps):
             return None
         steps = steps[np.linspace(0, len(steps) - 1, min(len(steps), _MOST_POINTS)).round().astype(int)]
-        return steps, interquartile_mean(np.stack([np.interp(steps, *curve) for curve in present]))
+        return steps, interquartile_mean(np.stack([np.interp(steps, curve.steps, curve.values) for curve in present]))
 
     def final(self, tag: str) -> Estimate | None:
         """Of each seed's last value or, for unfinished seeds, at the last step that all have reached."""
         if not self.with_status("finished"):
             curve = self.aggregate(tag)
             return curve and Estimate(*(part[-1] for part in curve[1]))
+        if self.largest_run:
+            latest = np.array([r.summary["latest"][tag] for r in self.counted if tag in r.summary["latest"]])
+            return normal_interval(latest.mean(), latest.std() / np.sqrt(len(latest) - 1)) if len(latest) > 1 else None
         last = [record.curves[tag].values[-1] for record in self.counted if tag in record.curves]
         return interquartile_mean(np.array(last)) if last else None
 
@@ -127,7 +141,9 @@ def caveats(groups: list[Group]) -> Iterator[str]:
 
 def _caveats_of(group: Group) -> Iterator[str]:
     def seeds(records: list[SeedRecord]) -> str:
-        return f"seed{'s' * (len(records) > 1)} " + ", ".join(str(record.seed) for record in records)
+        return f"seed{'s' * (len(records) > 1)} " + textwrap.shorten(
+            ", ".join(str(record.seed) for record in records), 100
+        )
 
     if missing := group.with_status("missing"):
         yield f"{seeds(missing)} missing, with no metrics in {missing[0].run}"
@@ -137,6 +153,11 @@ def _caveats_of(group: Group) -> Iterator[str]:
         use = "left out" if group.with_status("finished") else "shown up to the last step that all have reached"
         yield f"{seeds(unfinished)} unfinished, and {use}"
     if len(lengths := {record.steps for record in group.counted}) > 1:
-        yield f"the seeds have unequal lengths, {min(lengths):,} to {max(lengths):,} steps; curves end at the shortest"
+        ending = "" if group.largest_run else "; curves end at the shortest"
+        yield f"the seeds have unequal lengths, {min(lengths):,} to {max(lengths):,} steps{ending}"
+    if group.largest_run:
+        yield f"with over {MOST_SEED_FOLDERS} seeds in a run, the numbers are plain means with normal intervals"
+        if len(group.counted) > group.largest_run.config.seeds:
+            yield f"the curves are those of {group.largest_run.run} alone"
     if group.repeats:
         yield f"{group.repeats} repeat(s) of the same settings and seed counted once"

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,14 +12,16 @@ import numpy as np
 from rlx.config.schema import Config
 from rlx.core.errors import UsageError
 from rlx.core.types import Array
-from rlx.run.folder import METRICS_FILE, RunFolder
+from rlx.run.folder import METRICS_FILE, MOST_SEED_FOLDERS, RunFolder
 
 _ROW = np.dtype([("seed", np.int64), ("step", np.int64), ("tag", "U40"), ("value", float)])
+_MEAN_ROW = np.dtype([*_ROW.descr, ("standard_error", float)])
 
 
 class Curve(NamedTuple):
     steps: Array
     values: Array
+    standard_errors: Array | None = None  # Only a curve that is the mean over a run's many seeds has them.
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class SeedRecord:
     def seed(self) -> int:
         return self.summary["seed"]
 
-    @property
+    @cached_property
     def status(self) -> str:
         """finished, failed, missing or unfinished."""
         status = self.summary["status"]
@@ -40,8 +43,11 @@ class SeedRecord:
             return "missing"
         return status if status in ("finished", "failed") else "unfinished"
 
-    @property
+    @cached_property
     def steps(self) -> int:
+        """In the run's unit."""
+        if self.config.seeds > MOST_SEED_FOLDERS:
+            return self.summary.get("episodes" if self.config.unit == "episodes" else "steps", 0)
         return max((int(curve.steps[-1]) for curve in self.curves.values()), default=0)
 
 
@@ -74,26 +80,29 @@ def _find_runs(path: Path) -> list[Path]:
 
 def _read_run(folder: RunFolder) -> Iterator[SeedRecord]:
     config, _ = folder.read_config()
+    are_means = config.seeds > MOST_SEED_FOLDERS
     curves: dict[int, dict[str, Curve]] = {}
     for seed_folder in folder.seed_folders(config.seed_list):
-        curves |= _read_curves(seed_folder / METRICS_FILE)
+        curves |= _read_curves(seed_folder / METRICS_FILE, are_means)
     for summary in folder.summaries(config.seed_list):
-        yield SeedRecord(folder.path, config, summary, curves.get(summary["seed"], {}))
+        yield SeedRecord(folder.path, config, summary, curves.get(0 if are_means else summary["seed"], {}))
 
 
-def _read_curves(file: Path) -> dict[int, dict[str, Curve]]:
+def _read_curves(file: Path, are_means: bool) -> dict[int, dict[str, Curve]]:
+    """By seed and tag. Means are given as seed 0's."""
     # What follows the last newline is half a row, from a run that is writing or was killed.
     lines = file.read_bytes().split(b"\n")[1:-1] if file.exists() else []
     if not any(lines):
         return {}
     try:
-        rows = np.loadtxt(lines, _ROW, delimiter=",", quotechar='"', ndmin=1)
+        rows = np.loadtxt(lines, _MEAN_ROW if are_means else _ROW, delimiter=",", quotechar='"', ndmin=1)
     except ValueError as error:
         raise UsageError(f"{file} is damaged: {str(error).partition(';')[0]}") from error
+    rows["seed"] *= not are_means
     rows = rows[np.lexsort((rows["step"], rows["tag"], rows["seed"]))]
     starts = np.flatnonzero((rows["tag"][1:] != rows["tag"][:-1]) | (np.diff(rows["seed"]) != 0)) + 1
     curves: dict[int, dict[str, Curve]] = {}
     for part in np.split(rows, starts):
-        curve = Curve(part["step"].copy(), part["value"].copy())
+        curve = Curve(part["step"].copy(), part["value"].copy(), part["standard_error"].copy() if are_means else None)
         curves.setdefault(int(part["seed"][0]), {})[str(part["tag"][0])] = curve
     return curves

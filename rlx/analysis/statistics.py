@@ -8,6 +8,7 @@ import numpy as np
 from rlx.core.types import Array
 
 _RESAMPLES = 2_000
+NORMAL_95 = 1.959964
 
 
 class Estimate(NamedTuple):
@@ -25,6 +26,11 @@ def interquartile_mean(samples: Array) -> Estimate:
 
 def mean(samples: Array) -> Estimate:
     return _trimmed_mean(samples, 0)
+
+
+def normal_interval(value: Array, standard_error: Array) -> Estimate:
+    """For a mean of so many samples that a bootstrap would say the same."""
+    return Estimate(value, value - NORMAL_95 * standard_error, value + NORMAL_95 * standard_error)
 
 
 def _trimmed_mean(samples: Array, cut: int) -> Estimate:

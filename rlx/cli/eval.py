@@ -37,14 +37,15 @@ def run(arguments: Namespace) -> int:
     from rlx.trained.policy import load_policy
 
     policy = load_policy(arguments.run, options.seed, options.checkpoint, options.device)
-    result = assess(policy, **options.model_dump(include={"episodes", "epsilon", "max_steps"}, exclude_none=True))
+    result = assess(policy, **options.changes)
     returns, metrics = result["returns"], result["metrics"]
     print(f"Seed {policy.seed}, {policy.which} policy (step {policy.step:,}), {len(returns)} episode(s)")
     print(f"Return:  {number(result['mean'])}, 95% interval {interval(result['low'], result['high'])}")
     print(f"Range:   {number(min(returns))} to {number(max(returns))}")
     if result["human_normalised"] is not None:
         print(f"Human:   {result['human_normalised']:.1%} of the way from random play to the human score")
-    print(f"Value:   predicted {number(metrics['value/predicted'])}, realised {number(metrics['value/realised'])}")
+    if "value/predicted" in metrics:
+        print(f"Value:   predicted {number(metrics['value/predicted'])}, realised {number(metrics['value/realised'])}")
     print(f"Saved:   {policy.file('eval', '.json')}", flush=True)
     if options.video:
         # Frames are drawn off screen, and pygame would complain of a missing display or sound card.

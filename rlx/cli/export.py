@@ -40,7 +40,13 @@ def run(arguments: Namespace) -> int:
     print(f"Seed {policy.seed}, {policy.which} policy (step {policy.step:,})")
     for name, example in examples.items():
         print(f"Input:    {name}, {example.dtype}[{', '.join(map(str, ('batch', *example.shape[1:])))}]")
-    print(f"Outputs:  action, int64[batch]; scores, float32[batch, {policy.task.actions}]")
+    space = policy.task.action_space
+    kind = (
+        f"float32[{', '.join(map(str, ('batch', *(space.shape or ()))))}]"
+        if policy.task.is_continuous
+        else "int64[batch]"
+    )
+    print(f"Outputs:  action, {kind}; scores")
     print(f"Checked:  it matches the live policy on {CHECKED_OBSERVATIONS} observations from play")
     print(f"Saved:    {path}")
     return 0

@@ -13,6 +13,8 @@ COMMANDS = {
     "compare": "tabulate and plot runs, with confidence intervals over seeds",
     "eval": "measure and film a trained policy",
     "export": "write a trained policy as ONNX",
+    "record": "write a trained policy's episodes as a Minari data set",
+    "estimate": "estimate an area, an integral or an expectation by Monte Carlo",
     "list": "show the algorithms, environments, networks and replay variants",
 }
 _EXAMPLES = """\
@@ -53,7 +55,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _overview() -> str:
-    commands = "".join(f"  {name:<9}{purpose}\n" for name, purpose in COMMANDS.items())
+    commands = "".join(f"  {name:<10}{purpose}\n" for name, purpose in COMMANDS.items())
     return (
         "usage: rlx COMMAND [ARGUMENT ...]\n\nConfig-driven reinforcement-learning experiments.\n\n"
         f"commands:\n{commands}\n{_EXAMPLES}"

@@ -39,6 +39,10 @@ def report_run(result: RunResult) -> int:
         print(f"Return over {len(returns)} seeds: mean {number(fmean(returns))}, median {number(median(returns))}")
     for seed, failure in list(result.failures.items())[:_MOST_ROWS]:
         print(f"Seed {seed} failed {failure}.")
+    for summary in summaries[:_MOST_ROWS]:
+        if reached := summary.get("reached"):
+            when = f"at step {reached['step']:,}, after {tqdm.format_interval(reached['seconds'])}"
+            print(f"Seed {summary['seed']} reached stop_at_return {when}.")
     seconds = summaries[0]["seconds"]
     rate = sum(summary["steps"] for summary in summaries) / max(seconds, 1e-3)
     print(f"Time:      {tqdm.format_interval(seconds)}, at {rate:,.0f} steps/s")

@@ -53,8 +53,8 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Settings:
             OmegaConf.masked_copy(config, own_keys), resolve=True, throw_on_missing=True
         )
     suggested = settings.pop("suggested", {})
-    if settings.get("steps") is None and settings.get("episodes") is None:
-        settings["steps"] = suggested.get("steps")
+    if all(settings.get(budget) is None for budget in ("steps", "episodes", "minutes")):
+        settings |= {budget: suggested.get(budget) for budget in ("steps", "episodes")}
     choices = config.hydra.runtime.choices
     names = {group: choices[group] for group in GROUPS if choices.get(group)}
     return settings | {"names": names, "overrides": [line for line in overrides if not is_for_hydra(line)]}
@@ -101,7 +101,7 @@ def for_hydra(overrides: Sequence[str], catalog: Catalog) -> list[str]:
     lines = []
     for line, override in zip(overrides, parse(overrides), strict=True):
         key = override.key_or_group
-        if key.partition(".")[0] in ("suggested", "names", "overrides"):
+        if key.partition(".")[0] in ("suggested", "names", "overrides", "unit"):
             raise UsageError(f"{key} is not a setting. Set network.hidden, replay.capacity and so on directly.")
         if is_for_hydra(line) and not key.replace("/", ".").startswith(_HYDRA_KEYS_IN_USE):
             raise UsageError(f"{key} has no effect, since rlx keeps its own folders and logs. Use run_dir=FOLDER.")

@@ -3,15 +3,16 @@
 import inspect
 import json
 import re
-from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Annotated, Any, Literal, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
-from rlx.core.types import Count, Fraction, Natural, Positive
+from rlx.core.types import Count, Fraction, Natural, Positive, Unit
 
 MAX_SEEDS = 10_000
+ENDINGS = ("steps", "episodes", "minutes", "stop_at_return")  # The settings that say when a run ends.
 
 
 class Section(BaseModel):
@@ -27,17 +28,13 @@ class RewardSettings(Section):
 
 
 class EvalSettings(Section):
-    every: Natural
+    every: Natural | Literal["auto"]
     episodes: Count
     epsilon: Fraction
     max_steps: Count | None
 
 
-class LogSettings(Section):
-    every: Natural
-
-
-class CheckpointSettings(Section):
+class PeriodSettings(Section):
     every: Natural | Literal["auto"]
 
 
@@ -50,6 +47,8 @@ class Config(Section):
     seeds: Annotated[int, Field(ge=1, le=MAX_SEEDS)]
     steps: Count | None
     episodes: Count | None
+    minutes: Positive | None
+    stop_at_return: float | None
     device: str
     threads: Annotated[int, Field(ge=1, le=1024)] | Literal["auto"]
     run_dir: str | None
@@ -59,12 +58,22 @@ class Config(Section):
     replay: dict[str, Any]
     reward: RewardSettings
     eval: EvalSettings
-    log: LogSettings
-    checkpoint: CheckpointSettings
+    log: PeriodSettings
+    checkpoint: PeriodSettings
+    unit: Unit | None = None  # What the run's steps and periods count. It is decided when the run is built.
 
     @property
     def environment(self) -> str:
-        return str(self.env.get("game") or self.env.get("id") or self.names["env"])
+        """Runs share a table and a figure where this is equal."""
+        env = self.env
+        own = Path(env["file"]).stem if "file" in env else None
+        details = (str(env[key]) for key in ("layout", "size") if env.get(key))
+        return str(env.get("game") or env.get("id") or own or "_".join([self.names["env"], *details]))
+
+    @property
+    def budget(self) -> int | None:
+        """In the run's unit."""
+        return self.episodes if self.unit == "episodes" else self.steps
 
     @property
     def seed_list(self) -> list[int]:
@@ -78,35 +87,31 @@ class PolicyOptions(Section):
     checkpoint: Literal["last", "best"] = "last"
 
 
-class AssessmentOptions(PolicyOptions):
+class PlayOptions(PolicyOptions):
     episodes: Count | None = None
     epsilon: Fraction | None = None
     max_steps: Count | None = None
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        """To the run's own evaluation settings."""
+        return self.model_dump(include={"episodes", "epsilon", "max_steps"}, exclude_none=True)
+
+
+class AssessmentOptions(PlayOptions):
     video: bool = True
     device: str = "cpu"
 
 
-@dataclass(frozen=True)
-class Component:
-    """A class with checked arguments. Calling it supplies what rlx passes in, where the class asks for that."""
-
-    target: type
-    arguments: Section
-
-    def __call__(self, **supplied: Any) -> Any:
-        accepted = inspect.signature(self.target).parameters
-        return self.target(**{key: value for key, value in supplied.items() if key in accepted}, **dict(self.arguments))
-
-
 @cache
-def arguments_of(target: type, supplied: str) -> type[Section]:
+def arguments_of(target: type, supplied: tuple[str, ...]) -> type[Section]:
     """A schema made from the constructor's signature, so that each setting is declared in one place."""
     constructor = target.__init__  # type: ignore[misc]
     hints = get_type_hints(constructor, include_extras=True)
     fields: dict[str, Any] = {
         name: (hints.get(name, Any), ... if parameter.default is parameter.empty else parameter.default)
         for name, parameter in inspect.signature(target).parameters.items()
-        if name != supplied and parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+        if name not in supplied and parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
     }
     return create_model(target.__name__, __base__=Section, **fields)
 

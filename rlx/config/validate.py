@@ -7,7 +7,8 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from rlx.config.catalog import GROUPS, Catalog
-from rlx.config.schema import Component, Config, arguments_of, as_typed, flatten
+from rlx.config.schema import Config, arguments_of, as_typed, flatten
+from rlx.core.component import Component
 from rlx.core.errors import UsageError, did_you_mean
 from rlx.core.imports import import_named
 
@@ -17,8 +18,10 @@ Model = TypeVar("Model", bound=BaseModel)
 def check_config(settings: dict[str, Any]) -> Config:
     """Checks all but the groups' own arguments, which needs their classes and so imports torch."""
     config = _validate(Config, settings, prefix="", settings=settings)
-    if config.steps is None and config.episodes is None:
-        raise UsageError("The run has no budget. Set steps=… or episodes=….")
+    if not (config.steps or config.episodes or config.minutes):
+        raise UsageError("The run has no budget. Set steps=…, episodes=… or minutes=….")
+    if config.stop_at_return is not None and config.eval.every == 0:
+        raise UsageError("stop_at_return is checked at each evaluation, and eval.every=0 turns those off. Raise it.")
     return config
 
 
@@ -27,15 +30,16 @@ def check_options(model: type[Model], values: dict[str, Any]) -> Model:
     return _validate(model, values, prefix="", settings={})
 
 
-def check_component(config: Config, group: str, base: type, supplied: str = "") -> Component:
-    """`supplied` names the one argument that comes from rlx and not from the config."""
+def check_component(config: Config, group: str, base: type, *supplied: str) -> Component:
+    """`supplied` names the arguments that come from rlx and not from the config."""
     arguments = dict(getattr(config, group))
     name = str(arguments.pop("_target_", None))
     target = import_named(f"{group}._target_", name)
     if not (isinstance(target, type) and issubclass(target, base)):
         raise UsageError(f"{group}._target_={name} must be a subclass of {base.__module__}.{base.__name__}.")
     model = arguments_of(target, supplied)  # type: ignore[arg-type]
-    return Component(target, _validate(model, arguments, prefix=f"{group}.", settings=config.model_dump()))
+    checked = _validate(model, arguments, prefix=f"{group}.", settings=config.model_dump())
+    return Component(config.names[group], target, checked)
 
 
 def _validate(model: type[Model], values: dict[str, Any], prefix: str, settings: dict[str, Any]) -> Model:
@@ -92,7 +96,9 @@ def _suggest_key(typed: str, known: set[str]) -> str:
         return f"A file in {group}/ whose keys start from the top needs `# @package _global_` as its first line."
     if group in GROUPS and "." not in inner and (owners := [*_options_with_key(group, inner)]):
         return f"It belongs to {' or '.join(f'{group}={name}' for name in owners)}."
-    known = {key for key in known if not key.startswith(("names", "overrides")) and not key.endswith("_target_")}
+    known = {
+        key for key in known if not key.startswith(("names", "overrides", "unit")) and not key.endswith("_target_")
+    }
     if same_ending := sorted(key for key in known if key.endswith("." + typed.rpartition(".")[2])):
         return did_you_mean(typed, same_ending) if len(same_ending) > 1 else f"Did you mean {same_ending[0]}?"
     if "." not in typed:

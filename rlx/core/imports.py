@@ -2,6 +2,10 @@
 
 import importlib
 import pkgutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from rlx.core.errors import UsageError, missing_extra
@@ -23,3 +27,15 @@ def import_extra(module: str, feature: str, extra: str) -> Any:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise missing_extra(feature, extra) from error
+
+
+@contextmanager
+def importing_from(folder: Path) -> Iterator[None]:
+    """Lets settings name modules in the folder that the run was started from, or in the present one."""
+    before = sys.path.copy()
+    sys.path += [str(folder), str(Path.cwd())]
+    importlib.invalidate_caches()
+    try:
+        yield
+    finally:
+        sys.path[:] = before

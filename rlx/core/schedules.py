@@ -21,10 +21,17 @@ class Schedule(BaseModel, extra="forbid", frozen=True):
             raise ValueError("a multiplicative decay needs `start` and `end` above 0")
         return self
 
+    @property
+    def numbers(self) -> tuple[float, float, int, bool]:
+        return float(self.start), float(self.end), self.steps, self.decay == "linear"
+
     def __call__(self, step: int) -> float:
-        if step >= self.steps:
-            return self.end
-        progress = step / self.steps
-        if self.decay == "linear":
-            return self.start + progress * (self.end - self.start)
-        return self.start * (self.end / self.start) ** progress
+        return scheduled(self.numbers, step)
+
+
+def scheduled(numbers: tuple[float, float, int, bool], step: int) -> float:
+    """A plain function, so that compiled loops can use it too."""
+    start, end, steps, is_linear = numbers
+    if step >= steps:
+        return end
+    return start + step / steps * (end - start) if is_linear else start * (end / start) ** (step / steps)

@@ -3,7 +3,6 @@
 from typing import Any, ClassVar
 
 import numpy as np
-import torch
 
 
 class Stateful:
@@ -19,12 +18,17 @@ class Stateful:
         """Rebuild whatever follows from the saved attributes."""
 
 
+def _is_tensor(value: Any) -> bool:
+    """Told without importing torch, which commands that train nothing need not wait for."""
+    return hasattr(value, "detach")
+
+
 def snapshot(value: Any) -> Any:
     """A tree of plain data and arrays. The arrays are the live ones, so write them out before training on."""
     match value:
         case Stateful():
             return {name: snapshot(getattr(value, name)) for name in value.saved}
-        case torch.Tensor():
+        case _ if _is_tensor(value):
             return value.numpy(force=True)
         case np.random.Generator():
             return value.bit_generator.state
@@ -51,8 +55,8 @@ def restore(value: Any, stored: Any) -> Any:
             value.bit_generator.state = stored
         case np.ndarray(), _:
             stored.read_into(value)
-        case torch.Tensor(), _:
-            value.detach().copy_(torch.from_numpy(stored.read()))
+        case _ if _is_tensor(value):
+            value.detach().copy_(value.new_tensor(stored.read()))
         case _, list():
             places = value if value and len(value) == len(stored) else [None] * len(stored)
             return [restore(place, item) for place, item in zip(places, stored, strict=True)]

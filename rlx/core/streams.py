@@ -30,6 +30,12 @@ class Streams(Stateful):
             generator.random(out=row)
         return numbers
 
+    def normal(self, count: int) -> Array:
+        numbers = np.empty((len(self.generators), count), np.float32)
+        for generator, row in zip(self.generators, numbers, strict=True):
+            generator.standard_normal(dtype=np.float32, out=row)
+        return numbers
+
     def integers(self, count: int, below: int) -> Array:
         # Several times faster than Generator.integers at these sizes.
         return (self.uniform(count) * below).astype(np.int64)

@@ -1,9 +1,10 @@
 """Shared annotations. The ranges on a constructor's arguments are what the config is checked against."""
 
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 import numpy.typing as npt
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 Array = npt.NDArray[Any]
 
@@ -13,3 +14,7 @@ Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 PositiveFraction = Annotated[float, Field(gt=0, le=1)]
+# Stored in full, so that the run resumes from any directory.
+InputPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+
+Unit = Literal["steps", "episodes", "sweeps", "examples"]

@@ -45,6 +45,10 @@ class AtariTask(Task):
         self.observations = ObservationFormat(spaces.Box(0, 255, _STACK_SHAPE, np.uint8), frame_stack=True)
         self.action_space = self.emulator(1, threads=1).single_action_space
 
+    @property
+    def pinned(self) -> dict[str, Any]:
+        return {"game": self.name}  # However it was spelt.
+
     def simulator(self, copies: int, *, threads: int, evaluation: bool = False) -> Simulator:
         return AtariSimulator(self, copies, threads=threads, break_stalls=evaluation)
 
@@ -109,7 +113,7 @@ class AtariSimulator(Simulator):
         self._idle_steps[mask] = 0
 
     def step(self, actions: Array, active: Array) -> Outcome:
-        actions = self._unstalled(actions)
+        actions = self.as_taken(actions)
         # Looking the actions up also rejects one out of range, on which ALE would hang.
         fired = self._fires[actions]
         frames, reward, terminated, truncated, info = self._emulator.step(actions)
@@ -123,7 +127,7 @@ class AtariSimulator(Simulator):
     def close(self) -> None:
         self._emulator.close()
 
-    def _unstalled(self, actions: Array) -> Array:
+    def as_taken(self, actions: Array) -> Array:
         if self._stall_breaker is None:
             return actions
         return np.where(self._idle_steps >= _STALL_STEPS, self._stall_breaker, actions)
@@ -146,7 +150,7 @@ class FilmedAtariSimulator(AtariSimulator, FilmedSimulator):
         self._screens, _ = self._twin.reset(seed=seeds[0])
 
     def step(self, actions: Array, active: Array) -> Outcome:
-        self._screens, *_ = self._twin.step(self._unstalled(actions))
+        self._screens, *_ = self._twin.step(self.as_taken(actions))
         return super().step(actions, active)
 
     def picture(self) -> Array:

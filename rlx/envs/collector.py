@@ -25,16 +25,27 @@ class Step(NamedTuple):
     next_observation: Array  # The episode's last one where it ended, never the next episode's first.
     next_legal: Array | None
     terminal: Array  # Nothing follows, so the next observation has no value.
+    ended: Array  # By a termination or a time limit.
 
 
 class Collector(Stateful):
-    """The environments exist only inside `with collector:`, so that checking a config need not start them."""
+    """The environments exist only between `open` and `close`, so that checking a config need not start them."""
 
     saved = ("observation", "active", "episodes", "_returns", "_lengths", "_finished", "_journal")
     observation: Array  # What each copy acts on next.
 
-    def __init__(self, task: Task, seeds: Sequence[int], rewards: RewardRule, gamma: float, threads: int) -> None:
+    def __init__(
+        self,
+        task: Task,
+        seeds: Sequence[int],
+        rewards: RewardRule,
+        gamma: float,
+        threads: int,
+        longest: int | None = None,
+    ) -> None:
+        """`longest` is the time limit for a task that has none."""
         self._task = task
+        self._time_limit = task.time_limit or longest
         self._seeds = seeds
         self._threads = threads
         self._rewards = rewards
@@ -47,17 +58,22 @@ class Collector(Stateful):
         self.episodes = np.zeros(len(seeds), np.int64)
         self.faults: dict[int, str] = {}  # By the seed's position in the run.
 
-    def __enter__(self) -> None:
+    def open(self) -> None:
         self._simulator = self._task.simulator(len(self.active), threads=self._threads)
         self._journal = Journal(self._simulator, self._seeds, self._task.num_envs)
         self._restart(np.arange(len(self.active)), afresh=True)
 
-    def __exit__(self, *exception: object) -> None:
+    def close(self) -> None:
         self._simulator.close()
 
     @property
     def legal(self) -> Array | None:
         return self._simulator.legal
+
+    @property
+    def first(self) -> Array:
+        """Which copies are about to act for the first time in an episode."""
+        return self._lengths == 0
 
     def step(self, actions: Array) -> Step:
         simulator, observation = self._simulator, self.observation
@@ -67,14 +83,14 @@ class Collector(Stateful):
         reward = self._rewards(outcome, observation, self.observation, self._gamma)
         self._check_finite("observation", self.observation)
         self._check_finite("reward", outcome.reward + reward)
-        first = self._lengths == 0
-        step = Step(observation, first, actions, reward, self.observation, self.legal, outcome.terminal)
+        first = self.first
 
         self._returns += outcome.reward
         self._lengths += 1
         ended = outcome.terminated | outcome.truncated
-        if self._task.time_limit is not None:
-            ended |= self._lengths >= self._task.time_limit
+        if self._time_limit is not None:
+            ended |= self._lengths >= self._time_limit
+        step = Step(observation, first, actions, reward, self.observation, self.legal, outcome.terminal, ended)
         if len(copies := np.flatnonzero(ended & self.active)):
             self._score(copies)
             self._restart(copies)

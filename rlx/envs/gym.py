@@ -1,5 +1,6 @@
 """Any Gymnasium environment."""
 
+from functools import cached_property
 from typing import Any
 
 import gymnasium
@@ -9,6 +10,8 @@ from rlx.core.errors import UsageError, did_you_mean, missing_extra
 from rlx.core.types import Array, Count
 from rlx.envs import noisy_cartpole  # noqa: F401  (It registers itself.)
 from rlx.envs.cartpole import CartPoleSimulator
+from rlx.envs.gym_model import is_toy_text, model_of
+from rlx.envs.model import Model
 from rlx.envs.observations import ObservationFormat
 from rlx.envs.task import FilmedSimulator, Outcome, Simulator, Task
 
@@ -37,10 +40,24 @@ class GymTask(Task):
             self.action_space = env.action_space
             self.metadata = env.metadata
             self.has_action_masks = "action_mask" in env.reset(seed=0)[1]
+            self._is_toy_text = is_toy_text(env)
+
+    @cached_property
+    def model(self) -> Model | None:
+        with self.make() as env:
+            return model_of(env)
+
+    @property
+    def is_its_model(self) -> bool:
+        return self._is_toy_text and self.model is not None
 
     def simulator(self, copies: int, *, threads: int, evaluation: bool = False) -> Simulator:
         if self.name == "CartPole-v1" and not self.kwargs:
             return CartPoleSimulator(copies)
+        if self.is_its_model and self.model:
+            from rlx.envs.sampling import ModelSimulator  # It needs Numba, which is slow to import.
+
+            return ModelSimulator(self.model, copies, has_action_masks=self.has_action_masks)
         return GymSimulator(self, copies)
 
     def filmed_simulator(self) -> FilmedSimulator:
@@ -83,7 +100,7 @@ class GymSimulator(Simulator):
     def __init__(self, task: GymTask, copies: int, **kwargs: Any) -> None:
         self._envs = [task.make(**kwargs) for _ in range(copies)]
         self._pack = task.observations.pack
-        self._first_action = task.first_action
+        self._env_actions = task.env_actions
         self.observation = np.zeros((copies, *task.observations.shape), task.observations.dtype)
         if task.has_action_masks:
             self.legal = np.ones((copies, task.actions), bool)
@@ -97,7 +114,7 @@ class GymSimulator(Simulator):
         self._renew_arrays()
         reward = np.zeros(len(actions))
         terminated, truncated = np.zeros((2, len(actions)), bool)
-        env_actions = (actions + self._first_action).tolist()
+        env_actions = self._env_actions(actions)
         for copy in np.flatnonzero(active).tolist():
             result = self._envs[copy].step(env_actions[copy])
             observation, reward[copy], terminated[copy], truncated[copy], info = result

@@ -10,9 +10,12 @@ from gymnasium import spaces
 
 from rlx.core.errors import UsageError
 from rlx.core.types import Array
+from rlx.envs.model import Model
 from rlx.envs.observations import ObservationFormat
 
 _SETTLING_STEPS = 30
+_SCENERY_STEPS = 200
+LONGEST_EPISODE = 10_000  # Where a task has no time limit, methods that need episodes to end cut them here.
 
 
 class Outcome(NamedTuple):
@@ -42,6 +45,10 @@ class Simulator(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def as_taken(self, actions: Array) -> Array:
+        """What `step` would really do, where it may overrule a policy."""
+        return actions
+
 
 class FilmedSimulator(Simulator):
     frames_per_second: float
@@ -69,17 +76,71 @@ class Task(ABC):
     def filmed_simulator(self) -> FilmedSimulator:
         """One evaluation copy that can be watched."""
 
+    @property
+    def pinned(self) -> dict[str, Any]:
+        """Settings that the stored config should hold in this form, so that comparisons can trust them."""
+        return {}
+
+    @cached_property
+    def model(self) -> Model | None:
+        """The exact dynamics, where they are known. State i is then the observation `first_state + i`."""
+        return None
+
+    @property
+    def is_its_model(self) -> bool:
+        """Sampling `model` is the same as stepping the environment."""
+        return False
+
+    @cached_property
+    def scenery(self) -> Array:
+        """For images: what stands still, as each pixel's median over a little random play."""
+        return np.median(self._observations_of_play(_SCENERY_STEPS, at_random=True), axis=0)
+
     @cached_property
     def background(self) -> float:
         """For images: the median pixel, a few steps into an episode."""
+        return float(np.median(self._observations_of_play(_SETTLING_STEPS, at_random=False)[-1]))
+
+    def _observations_of_play(self, steps: int, *, at_random: bool) -> list[Array]:
+        random, seen = np.random.default_rng(0), []
         with closing(self.simulator(1, threads=1)) as simulator:
             simulator.reset({0: 0})
-            for _ in range(min(_SETTLING_STEPS, self.time_limit or _SETTLING_STEPS)):
-                action = np.zeros(1, np.int64) if simulator.legal is None else simulator.legal.argmax(axis=1)
+            for _ in range(min(steps, self.time_limit or steps)):
+                action = (
+                    self.random_action(random, simulator.legal) if at_random else self._idle_action(simulator.legal)
+                )
                 outcome = simulator.step(action, np.ones(1, bool))
+                seen.append(simulator.observation[0])
                 if outcome.terminated[0] or outcome.truncated[0]:
                     break
-            return float(np.median(simulator.observation))
+        return seen
+
+    def random_action(self, random: np.random.Generator, legal: Array | None) -> Array:
+        """For one copy."""
+        if isinstance(self.action_space, spaces.Box):
+            low, high = self.action_space.low.ravel(), self.action_space.high.ravel()
+            return random.normal(size=(1, len(low))).clip(low, high).astype(np.float32)
+        return random.choice(self.actions if legal is None else np.flatnonzero(legal), size=1)
+
+    def _idle_action(self, legal: Array | None) -> Array:
+        if self.is_continuous:
+            return self.random_action(np.random.default_rng(0), None)
+        return np.zeros(1, np.int64) if legal is None else legal.argmax(axis=1)
+
+    @property
+    def is_continuous(self) -> bool:
+        """An action is then a flat row of floats, in the environment's own units."""
+        return isinstance(self.action_space, spaces.Box)
+
+    @property
+    def first_state(self) -> int:
+        return int(getattr(self.observations.space, "start", 0))
+
+    def env_actions(self, actions: Array) -> list[Any]:
+        """Each row as the environment takes it."""
+        if isinstance(self.action_space, spaces.Box):
+            return list(actions.astype(self.action_space.dtype).reshape(-1, *self.action_space.shape))
+        return (actions + self.first_action).tolist()
 
     @property
     def first_action(self) -> int:
@@ -91,7 +152,7 @@ class Task(ABC):
         if not isinstance(self.action_space, spaces.Discrete):
             raise UsageError(
                 f"This algorithm chooses among discrete actions, but {self.name} takes {self.action_space}. "
-                "Choose an environment with a Discrete action space, or register one that wraps this in "
+                "For a Box, use algo=ppo or algo=a2c; or register an environment that wraps this one in "
                 "gymnasium.wrappers.DiscretizeAction."
             )
         return int(self.action_space.n)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rlx.core.errors import UsageError
 from rlx.core.streams import SEED_LIMIT, Streams
 from rlx.core.types import Array
 from rlx.envs.rewards import RewardRule
@@ -32,17 +33,18 @@ class Evaluation:
     capped: Array
     predicted: Array  # This and the next are sums over the episode's states.
     realised: Array
+    has_values: bool
 
     def metrics(self) -> dict[str, Array]:
         states = self.lengths.sum(axis=1).clip(min=1)
         predicted, realised = self.predicted.sum(axis=1) / states, self.realised.sum(axis=1) / states
-        return {
-            "eval/return": self.returns.mean(axis=1),
-            "eval/episode_length": self.lengths.mean(axis=1),
+        values = {
             "value/predicted": predicted,
             "value/realised": realised,
             "value/overestimation": predicted - realised,
         }
+        scores = {"eval/return": self.returns.mean(axis=1), "eval/episode_length": self.lengths.mean(axis=1)}
+        return scores | values if self.has_values else scores
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,13 @@ class Evaluator:
     epsilon: float = 0.0
     max_steps: int | None = None
     threads: int = 1
+    measures_values: bool = True
+
+    def __post_init__(self) -> None:
+        if self.epsilon and self.task.is_continuous:
+            raise UsageError(
+                f"An evaluation's epsilon needs discrete actions, and {self.task.name} has none. Set it to 0."
+            )
 
     @property
     def cap(self) -> int | None:
@@ -77,12 +86,12 @@ class Evaluator:
                 copies.reset(dict(enumerate(streams.integers(width, below=SEED_LIMIT).ravel().tolist())))
                 results = self._play(policy, copies, streams, active.repeat(width))
             rounds.append([result.reshape(len(seeds), width) for result in results])
-        evaluation = Evaluation(*(np.concatenate(parts, axis=1) for parts in zip(*rounds, strict=True)))
-        if capped := evaluation.capped.sum():
+        returns, lengths, capped, predicted, realised = (np.hstack(parts) for parts in zip(*rounds, strict=True))
+        if capped.any():
             log.warning(
-                f"{capped} evaluation episode(s) were stopped at the cap of {self.cap:,} steps (eval.max_steps)."
+                f"{capped.sum()} evaluation episode(s) were stopped at the cap of {self.cap:,} steps (eval.max_steps)."
             )
-        return evaluation
+        return Evaluation(returns, lengths, capped, predicted, realised, self.measures_values)
 
     def _play(self, policy: Policy, simulator: Simulator, streams: Streams, playing: Array) -> tuple[Array, ...]:
         limit = self.limit
@@ -91,7 +100,7 @@ class Evaluator:
         trace = ValueTrace(len(playing))
         action, value = policy(simulator.observation, simulator.legal)
 
-        for time in range(limit + overtime(limit, self.gamma)):
+        for time in range(limit + overtime(limit, self.gamma) * self.measures_values):
             if not playing.any():
                 break
             if self.epsilon:

@@ -19,6 +19,7 @@ class Learner(Stateful):
         self._eps = eps
         self._mean = torch.zeros_like(stack.weights)
         self._mean_square = torch.zeros_like(stack.weights)
+        self.total = torch.zeros_like(stack.weights)  # Zero between steps.
         # Tensors, so that a recorded update sees them change.
         self._steps = stack.weights.new_zeros(())
         self._one = stack.weights.new_ones(())
@@ -40,7 +41,20 @@ class Learner(Stateful):
 
     def step(self, losses: Tensor, weights: Tensor) -> None:
         """Descend the sum of `weights × losses`, both shaped [seeds, batch]."""
-        gradients = torch.autograd.grad(losses, self._parameters, weights, materialize_grads=True)
+        self._descend(self._differentiate(losses, weights))
+
+    def accumulate(self, losses: Tensor, weights: Tensor) -> None:
+        """Add that sum's gradient to `total`, for a batch too large or too uneven for one pass."""
+        torch._foreach_add_(self._stack.cut(self.total), list(self._differentiate(losses, weights)))
+
+    def step_on_total(self) -> None:
+        self._descend(self._stack.cut(self.total))
+        self.total.zero_()
+
+    def _differentiate(self, losses: Tensor, weights: Tensor) -> Sequence[Tensor]:
+        return torch.autograd.grad(losses, self._parameters, weights, materialize_grads=True)
+
+    def _descend(self, gradients: Sequence[Tensor]) -> None:
         self._steps.add_(self._one)
         if self._stack.one_by_one:
             self._step_each(gradients)

@@ -71,13 +71,13 @@ class Stack(Stateful):
         kept = self.modules[0].state_dict()
         return {name: tensor.detach() for name, tensor in self._tensors.items() if name in kept}
 
-    def __call__(self, inputs: Tensor, *, training: bool = False) -> Tensor:
-        """Only a training pass records gradients, drops units out or moves running statistics."""
+    def __call__(self, inputs: Tensor, *, training: bool = False, differentiable: bool = False) -> Tensor:
+        """Only a training pass drops units out or moves running statistics. It is always differentiable."""
         in_use = self.modules if self.one_by_one else self.modules[:1]
         for module in in_use:
             if module.training != training:
                 module.train(training)
-        with torch.set_grad_enabled(training):
+        with torch.set_grad_enabled(training or differentiable):
             if self.one_by_one:
                 return torch.stack([module(batch) for module, batch in zip(in_use, inputs, strict=True)])
             return vmap(functional_call, in_dims=(None, 0, 0), randomness="different")(in_use[0], self._tensors, inputs)

@@ -2,6 +2,7 @@
 
 import math
 from itertools import pairwise
+from typing import Literal
 
 from torch import Tensor, nn
 
@@ -22,10 +23,17 @@ class Dense(nn.Linear):
 class MLP(nn.Sequential):
     recordable = True
 
-    def __init__(self, input_shape: tuple[int, ...], *, hidden: list[Count], layer_norm: bool) -> None:
+    def __init__(
+        self,
+        input_shape: tuple[int, ...],
+        *,
+        hidden: list[Count],
+        layer_norm: bool,
+        activation: Literal["relu", "tanh"] = "relu",
+    ) -> None:
         super().__init__(nn.Flatten())
         for inputs, outputs in pairwise([math.prod(input_shape), *hidden]):
             self.append(Dense(inputs, outputs))
             if layer_norm:
                 self.append(nn.LayerNorm(outputs))
-            self.append(nn.ReLU(inplace=True))
+            self.append(nn.ReLU(inplace=True) if activation == "relu" else nn.Tanh())

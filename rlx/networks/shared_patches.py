@@ -24,7 +24,7 @@ _WORTH_SHARING = 0.6  # With a larger share of distinct patches, the plain convo
 
 
 def convolve_pixels(image: Tensor, to_floats: Callable[[Tensor], Tensor], layers: Sequence[Any]) -> Tensor:
-    """Apply unpadded, square `nn.Conv2d` layers, each followed by ReLU. `to_floats` converts bytes, one by one."""
+    """Apply unpadded, square `nn.Conv2d` layers, each followed by ReLU. `to_floats` converts each pixel's bytes."""
     done = 0
     if image.dtype == torch.uint8:
         can_share = image.is_cpu and not torch.compiler.is_compiling()
@@ -41,7 +41,7 @@ def _convolve_shared(image: Tensor, to_floats: Callable[[Tensor], Tensor], layer
     """Apply the first layers, for as long as sharing pays. Returns the result and their number."""
     pixels = np.ascontiguousarray(image.numpy()[..., : image.shape[-1] // _CELL * _CELL])
     grid, cells = distinct_patches(pixels.view(np.uint32), kernel=(_CELL, 1), stride=(_CELL, 1))
-    table = to_floats(torch.from_numpy(cells.view(np.uint8)))
+    table = to_floats(torch.from_numpy(cells.view(np.uint8)).unflatten(1, (image.shape[1], -1))).flatten(1)
 
     done = 0
     for layer in layers:

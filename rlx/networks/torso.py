@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 from rlx.core.errors import UsageError
 from rlx.envs.task import Task
+from rlx.networks.cnn import CNN
 from rlx.networks.encoder import ImageEncoder, VectorEncoder
-from rlx.networks.nature_cnn import NatureCNN
 
 MakeTorso = Callable[[tuple[int, ...]], nn.Module]
 
@@ -27,9 +27,8 @@ class Features(nn.Module):
             ImageEncoder(observations) if observations.is_image else VectorEncoder(observations, rescale=task.rescale)
         )
         self.torso = make_torso(self.encoder.shape)
-        if isinstance(self.encoder, ImageEncoder) and isinstance(self.torso, NatureCNN):
+        if isinstance(self.encoder, ImageEncoder) and isinstance(self.torso, CNN):
             self.encoder.keep_bytes = True
-            self.torso.background.fill_(task.background)
         self.recordable: bool = getattr(self.torso, "recordable", False)
         self._is_built_in = type(self.torso).__module__.startswith("rlx.")
 
@@ -45,6 +44,8 @@ class Features(nn.Module):
         self.size = features.shape[1]
 
     def forward(self, observation: Tensor) -> Tensor:
-        inputs = self.encoder(observation)
+        return self.of_encoded(self.encoder(observation))
+
+    def of_encoded(self, inputs: Tensor) -> Tensor:
         # A torso may write to its input, which can be the very array that replay is about to store.
         return self.torso(inputs if self._is_built_in else inputs.clone())

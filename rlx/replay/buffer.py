@@ -29,6 +29,8 @@ class Demand:
     batch_size: int
     n_step: int
     gamma: float
+    heads: int = 1
+    mask_probability: float = 1.0  # That a head may learn from a transition. It is drawn once, and stored.
 
 
 class Batch(NamedTuple):
@@ -40,6 +42,7 @@ class Batch(NamedTuple):
     discount: Array
     next_observation: Array
     next_legal: Array | None
+    mask: Array | None  # Which heads learn from it.
     weight: Array | None = None
 
 
@@ -53,9 +56,11 @@ class Replay(Stateful, ABC):
         "_first",
         "_terminal",
         "_legal",
+        "_mask",
         "_streams",
     )
     prioritized = False
+    sampled: Array  # The slots of the last batch read.
     index_bytes = 0  # For each slot, in whatever a subclass samples from.
 
     def __init__(self, demand: Demand, capacity: int) -> None:
@@ -72,7 +77,8 @@ class Replay(Stateful, ABC):
             )
 
         store = FrameStore if task.observations.frame_stack else PairStore
-        mask_bytes = task.actions if task.has_action_masks else 0
+        is_masked = demand.mask_probability < 1
+        mask_bytes = (task.actions if task.has_action_masks else 0) + demand.heads * is_masked
         self.bytes_per_transition = (
             store.bytes_per_transition(task.observations) + _SCALAR_BYTES + mask_bytes + self.index_bytes
         )
@@ -85,6 +91,7 @@ class Replay(Stateful, ABC):
         self._first = Ring(size, bool)
         self._terminal = Ring(size, bool)
         self._legal = Ring(size, bool, (task.actions,)) if task.has_action_masks else None
+        self._mask = Ring(size, bool, (demand.heads,)) if is_masked else None
         self._streams = Streams(demand.seeds, "replay")
         self._first_copy = np.arange(0, self._copies, self._width)[:, None]
 
@@ -108,13 +115,16 @@ class Replay(Stateful, ABC):
         self._terminal.append(step.terminal)
         if self._legal is not None and step.next_legal is not None:
             self._legal.append(step.next_legal)
+        if self._mask is not None:
+            draws = self._streams.uniform(self._width * self.demand.heads)
+            self._mask.append(draws.reshape(self._copies, -1) < self.demand.mask_probability)
 
     @abstractmethod
     def sample(self, due: Sequence[int]) -> Batch:
         """Batches end to end, one for each update. `due` has the environment steps that those fall on."""
 
-    def reprioritize(self, errors: Array) -> None:
-        """Take in |δ| for the batch last sampled. Called only where `prioritized`."""
+    def reprioritize(self, slots: Array, errors: Array) -> None:
+        """Take in |δ| for the slots of a batch. Called only where `prioritized`."""
         raise NotImplementedError
 
     def read(self, slots: Array) -> Batch:
@@ -123,6 +133,7 @@ class Replay(Stateful, ABC):
         A window stops early at a terminal, at the end of its episode and at the newest step,
         and is then discounted by its real length.
         """
+        self.sampled = slots
         head, size, gamma = self._action.count, self._action.size, np.float32(self.demand.gamma)
         first = slots + slots // self._width * (self._copies - self._width) + self._first_copy
         if head > size:
@@ -143,6 +154,7 @@ class Replay(Stateful, ABC):
             discount=discount * ~self._terminal[last],
             next_observation=self._observations.after(last),
             next_legal=None if self._legal is None else self._legal[last],
+            mask=None if self._mask is None else self._mask[first],
         )
 
     def _check_memory(self) -> None:

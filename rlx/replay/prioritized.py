@@ -34,16 +34,16 @@ class _ByPriority(Replay):
         (step,) = due  # Each update changes the priorities for the next.
         # One draw from each of `size` equal slices of the distribution.
         size = self.demand.batch_size
-        self._sampled, priority = self._draw((np.arange(size) + self._streams.uniform(size)) / size)
+        slots, priority = self._draw((np.arange(size) + self._streams.uniform(size)) / size)
         # This is (N·p)^−β over its maximum in the batch.
         weight = (priority.min(axis=1, keepdims=True) / priority) ** self._beta(step)
-        return self.read(self._sampled)._replace(weight=weight.astype(np.float32))
+        return self.read(slots)._replace(weight=weight.astype(np.float32))
 
-    def reprioritize(self, errors: Array) -> None:
+    def reprioritize(self, slots: Array, errors: Array) -> None:
         # A diverged seed is about to be retired, and must not break the tree before then.
         errors = np.where(np.isfinite(errors), errors, 0).astype(np.float64)
         np.maximum(self._greatest_error, errors.max(axis=1, keepdims=True), out=self._greatest_error)
-        self._assign(self._sampled, errors)
+        self._assign(slots, errors)
 
     @abstractmethod
     def _assign(self, slots: Array, errors: Array) -> None: ...

@@ -1,4 +1,4 @@
-"""Q-learning's targets and losses. Actions lie on the last axis, and nothing is reduced over the others."""
+"""Q-learning's choices and losses. Actions lie on the last axis unless said, and no batch is reduced."""
 
 from typing import Literal
 
@@ -14,27 +14,41 @@ def value_of(q: Tensor, action: Tensor) -> Tensor:
     return q.gather(-1, action.unsqueeze(-1)).squeeze(-1)
 
 
+def estimate_for(estimates: Tensor, action: Tensor) -> Tensor:
+    """From [..., actions, atoms], the atoms of one action. `action` broadcasts over the leading axes."""
+    index = action[..., None, None].expand(*estimates.shape[:-2], 1, estimates.shape[-1])
+    return estimates.gather(-2, index).squeeze(-2)
+
+
 def greedy(q: Tensor, legal: Tensor | None = None) -> tuple[Tensor, Tensor]:
     """The best legal action, and its value."""
     value, action = (q if legal is None else torch.where(legal, q, -torch.inf)).max(dim=-1)
     return action, value
 
 
-def double_q_target(
-    reward: Tensor, discount: Tensor, *, q_select: Tensor, q_evaluate: Tensor, legal: Tensor | None = None
-) -> Tensor:
-    """One estimate picks the next action and another prices it (van Hasselt, 2010).
+def vote(q: Tensor, legal: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """From [..., heads, actions], the action that most heads prefer, and the best of their mean values.
 
-    `discount` is γⁿ, or 0 after a termination. The same tensor twice gives Q-learning.
+    The mean values also break ties.
     """
-    best_action, _ = greedy(q_select, legal)
-    return reward.addcmul(discount, value_of(q_evaluate, best_action))
+    if q.shape[-2] == 1:
+        return greedy(q.squeeze(-2), legal)
+    choices, _ = greedy(q, None if legal is None else legal.unsqueeze(-2))
+    votes = (choices.unsqueeze(-1) == torch.arange(q.shape[-1], device=q.device)).sum(-2)
+    mean = q.mean(-2)
+    return greedy(mean, votes == votes.amax(-1, keepdim=True))[0], greedy(mean, legal)[1]
 
 
 def td_loss(prediction: Tensor, target: Tensor, kind: Loss) -> Tensor:
     """δ² or, for Huber, δ²/2 within ±1 and |δ| − ½ beyond."""
     loss = functional.huber_loss if kind == "huber" else functional.mse_loss
     return loss(prediction, target, reduction="none")
+
+
+def margin_loss(q: Tensor, expert_action: Tensor, margin: float) -> Tensor:
+    """Zero once the expert's action beats every other by `margin` (Hester et al., 2018)."""
+    is_expert = expert_action.unsqueeze(-1) == torch.arange(q.shape[-1], device=q.device)
+    return torch.where(is_expert, q, q + margin).amax(-1) - (q * is_expert).sum(-1)
 
 
 def dueling_q(value: Tensor, advantage: Tensor, form: Dueling) -> Tensor:

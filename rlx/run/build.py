@@ -1,11 +1,6 @@
 """From checked settings to an algorithm that is ready to train. Nothing here writes to disk."""
 
-import importlib
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -25,6 +20,8 @@ from rlx.replay.buffer import Replay
 # Below this many multiplications a second thread gains little, and loses much when the cores are shared.
 _COST_WORTH_THREADS = 20e6
 _MOST_THREADS = 8
+_AUTO_COUNTS = {"log": 200, "eval": 10}  # How often in a run, for a period of `auto`.
+_USUAL_BUDGET = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -39,41 +36,60 @@ class Parts:
         return 2 * self.algorithm.nbytes(self.config.steps)
 
 
-def build(config: Config, cores: int | None = None) -> Parts:
+def build(config: Config, cores: int | None = None, *, trains: bool = True) -> Parts:
     """`cores` is what `threads=auto` may take, where the machine is shared with other jobs."""
     device = choose_device(config.device)
     components = {
-        "algo": check_component(config, "algo", Algorithm, supplied="setup"),
+        "algo": check_component(config, "algo", Algorithm, "setup"),
         "env": check_component(config, "env", Task),
-        "network": check_component(config, "network", nn.Module, supplied="input_shape"),
-        "replay": check_component(config, "replay", Replay, supplied="demand"),
+        "network": check_component(config, "network", nn.Module, "input_shape", "task"),
+        "replay": check_component(config, "replay", Replay, "demand"),
     }
     most_threads = min(cores or usable_cores(), _MOST_THREADS) if config.threads == "auto" else config.threads
-    task = components["env"]()
+    task: Task = components["env"]()
     rewards = _reward_rule(config, task)
     setup = Setup(
+        name=config.names["algo"],
         task=task,
         seeds=config.seed_list,
-        make_torso=lambda shape: components["network"](input_shape=shape),
-        make_replay=lambda demand: components["replay"](demand=demand),
+        network=components["network"],
+        replay=components["replay"],
         rewards=rewards,
         device=device,
         threads=most_threads,
+        episodes=config.episodes,
+        only_episodes=config.unit == "episodes" if config.unit else bool(config.episodes and not config.steps),
+        trains=trains,
     )
     algorithm: Algorithm = components["algo"](setup=setup)
+    if config.episodes and algorithm.unit not in ("steps", "episodes"):
+        raise UsageError(f"algo={setup.name} plays no episodes. Give its budget as steps=…, in {algorithm.unit}.")
 
-    is_small = algorithm.update_cost() < _COST_WORTH_THREADS
-    decided: dict[str, Any] = {"device": str(device)}
+    is_small = algorithm.update_cost() < _COST_WORTH_THREADS and algorithm.torch_users == 1
+    decided: dict[str, Any] = {"device": str(device), "unit": algorithm.unit}
     decided["threads"] = 1 if config.threads == "auto" and is_small else most_threads
     for group, component in components.items():
         arguments = component.arguments.model_dump(mode="json", exclude_unset=True)
         decided[group] = {"_target_": getattr(config, group)["_target_"]} | arguments
-    if "game" in decided["env"]:
-        decided["env"]["game"] = task.name  # However it was spelt, so that comparisons see one game.
+    decided["env"] |= task.pinned
     evaluator = Evaluator(
-        task, rewards, algorithm.gamma, **config.eval.model_dump(exclude={"every"}), threads=most_threads
+        task,
+        rewards,
+        algorithm.gamma,
+        **config.eval.model_dump(exclude={"every"}),
+        threads=most_threads,
+        measures_values=algorithm.predicts_values,
     )
-    return Parts(config.model_copy(update=decided), algorithm, evaluator)
+    return Parts(_with_periods_decided(config.model_copy(update=decided)), algorithm, evaluator)
+
+
+def _with_periods_decided(config: Config) -> Config:
+    sections = {
+        name: section.model_copy(update={"every": max((config.budget or _USUAL_BUDGET) // count, 1)})
+        for name, count in _AUTO_COUNTS.items()
+        if (section := getattr(config, name)).every == "auto"
+    }
+    return config.model_copy(update=sections)
 
 
 def choose_device(name: str) -> torch.device:
@@ -91,18 +107,6 @@ def choose_device(name: str) -> torch.device:
     if int(index or 0) >= counts[kind]:
         raise UsageError(f"device={name} does not exist. The last one is {kind}:{counts[kind] - 1}.")
     return torch.device(name.lower())
-
-
-@contextmanager
-def importing_from(folder: Path) -> Iterator[None]:
-    """Lets settings name modules in the folder that the run was started from, or in the present one."""
-    before = sys.path.copy()
-    sys.path += [str(folder), str(Path.cwd())]
-    importlib.invalidate_caches()
-    try:
-        yield
-    finally:
-        sys.path[:] = before
 
 
 def _reward_rule(config: Config, task: Task) -> RewardRule:

@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from rlx.config.schema import Config, as_typed, flatten
+from rlx.config.schema import ENDINGS, Config, as_typed, flatten
 from rlx.config.validate import check_config
 from rlx.core.errors import UsageError, did_you_mean
 
 CHANGEABLE = (
-    "steps",
-    "episodes",
+    *ENDINGS,
     "eval.every",
     "eval.episodes",
     "eval.max_steps",
@@ -33,7 +32,10 @@ def apply_changes(config: Config, changes: dict[str, Any]) -> Config:
         (settings[section] if section else settings)[name] = value
 
     changed = check_config(settings)
-    if changed.episodes != config.episodes and config.episodes and config.seeds > 1:
+    if config.unit == "episodes":
+        if changed.steps or not changed.episodes:
+            raise UsageError("This run counts episodes, so its budget is episodes=…, and steps cannot be set.")
+    elif changed.episodes != config.episodes and config.episodes and config.seeds > 1:
         raise UsageError(
             "episodes cannot change in a run of several seeds, which stop at different steps. Start a new run."
         )

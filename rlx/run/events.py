@@ -41,6 +41,9 @@ class EventFile:
             )
         )
 
+    def add_image(self, step: int, tag: str, png: bytes) -> None:
+        self._write(Event(step=step, summary={"value": [{"tag": tag, "image": {"encoded_image_string": png}}]}))
+
     def _write(self, *events: Event) -> None:
         with self.path.open("ab") as file:
             for event in events:

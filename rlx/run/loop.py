@@ -1,8 +1,8 @@
 """The training loop. It owns time: it lets the algorithm iterate, then logs, evaluates and saves when due."""
 
 import logging
+import sys
 import time
-from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,13 @@ from rlx.core.state import Stateful
 from rlx.core.types import Array
 from rlx.run.build import Parts
 from rlx.run.checkpoints import Checkpoints
-from rlx.run.folder import RunFolder
+from rlx.run.folder import MOST_SEED_FOLDERS, RunFolder
 from rlx.run.interrupts import Interrupted, Interrupts
 from rlx.run.metrics import MetricsLog
 from rlx.run.progress import Progress, Status
 from rlx.run.standings import Standings
 from rlx.run.torch_scope import TorchScope
+from rlx.run.values import write_values
 
 log = logging.getLogger(__name__)
 
@@ -28,13 +29,16 @@ class Loop(Stateful):
         self.algorithm = parts.algorithm
         self._config = config = parts.config
         self._evaluator = parts.evaluator
+        self._folder = folder
         self._progress = progress
         self._interrupts = interrupts
-        self._torch = TorchScope(config)
+        self._torch = TorchScope(config, self.algorithm.torch_users)
         self._checkpoints = Checkpoints(folder.path)
-        self._standings = Standings(folder, config.seed_list, self.algorithm.network)
+        self._standings = Standings(folder, config.seed_list, self.algorithm.policies(), config.stop_at_return)
         self._metrics = MetricsLog(folder, config)
         self._done_at = {"log": 0, "eval": 0, "checkpoint": 0}  # The step at which each was last done.
+        periods = (getattr(config, task).every for task in self._done_at)
+        self._periods = [period for period in periods if period not in (0, "auto")]
         self._episodes = np.zeros(config.seeds, np.int64)
         self._seconds = 0.0
 
@@ -48,7 +52,7 @@ class Loop(Stateful):
     def run(self) -> list[dict[str, Any]]:
         """Train to the end of the budget, or to an interrupt. Returns each seed's summary."""
         self._clock = self._rate_clock = time.perf_counter()
-        self._rate_steps = self.algorithm.steps
+        self._rate_work = self._work()
         with self._torch:
             try:
                 self._train()
@@ -69,6 +73,8 @@ class Loop(Stateful):
                 self._done_at["eval"] = algorithm.steps
             if is_last:
                 return
+            if self._standings.all_reached:
+                continue
             self._retire_seeds_at_episode_budget()
             if self._is_due("checkpoint"):
                 self._save("running")
@@ -76,18 +82,29 @@ class Loop(Stateful):
                 self._show_progress()
             self._interrupts.check()
 
-            algorithm.iterate()
-            np.copyto(self._episodes, algorithm.collector.episodes, where=active)
+            algorithm.iterate(self._next_stop())
+            np.copyto(self._episodes, algorithm.episodes(), where=active)
+            np.copyto(self._standings.work, algorithm.work_done(), where=active)
             for position, cause in algorithm.faults().items():
                 self._fail(position, cause)
 
     def _fraction_done(self) -> float:
         config, active = self._config, self._standings.active
-        if not active.any():
+        if not active.any() or self.algorithm.has_converged or self._standings.all_reached:
             return 1.0
         by_steps = self.algorithm.steps / config.steps if config.steps else 0.0
         by_episodes = self._episodes[active].min() / config.episodes if config.episodes else 0.0
-        return max(by_steps, by_episodes)
+        by_time = self._tick() / (60 * config.minutes) if config.minutes and self.algorithm.steps else 0.0
+        return max(by_steps, by_episodes, by_time)
+
+    def _next_stop(self) -> int:
+        steps, stop = self.algorithm.steps, self._config.budget or sys.maxsize
+        for period in self._periods:
+            stop = min(stop, (steps // period + 1) * period)
+        return stop
+
+    def _work(self) -> float:
+        return float(np.mean(self.algorithm.work_done()))
 
     def _is_due(self, task: str, is_last: bool = False) -> bool:
         period, steps, done_at = getattr(self._config, task).every, self.algorithm.steps, self._done_at[task]
@@ -96,9 +113,9 @@ class Loop(Stateful):
         return steps > done_at if is_last else period > 0 and steps // period > done_at // period
 
     def _log(self) -> None:
-        steps, now, seeds = self.algorithm.steps, time.perf_counter(), self._config.seeds
-        rate = (steps - self._rate_steps) / (now - self._rate_clock)
-        self._rate_steps, self._rate_clock = steps, now
+        steps, work, now, seeds = self.algorithm.steps, self._work(), time.perf_counter(), self._config.seeds
+        rate = (work - self._rate_work) / (now - self._rate_clock)
+        self._rate_work, self._rate_clock = work, now
         timings = {
             "perf/steps_per_second": np.full(seeds, rate),
             "perf/seconds": np.full(seeds, self._tick()),
@@ -116,17 +133,20 @@ class Loop(Stateful):
 
         steps, start = self.algorithm.steps, time.perf_counter()
         metrics = self._evaluator(act, self._config.seed_list, steps, chosen).metrics()
+        is_broken = ~np.isfinite(sum(metrics.values()))
+        metrics |= self.algorithm.assess()
         self._rate_clock += time.perf_counter() - start
-        for position in np.flatnonzero(chosen & ~np.isfinite(metrics["value/overestimation"])).tolist():
+        for position in np.flatnonzero(chosen & is_broken).tolist():
             self._fail(position, "evaluation met a non-finite observation, reward or value")
         chosen = chosen & self._standings.active
         self._metrics.add(steps, metrics, chosen)
-        self._standings.score(metrics["eval/return"], chosen, steps)
-        log.info(f"Step {steps:,}: eval/return " + " ".join(f"{x:.1f}" for x in metrics["eval/return"][chosen]))
+        self._standings.score(metrics["eval/return"], chosen, steps, self._tick())
+        shown = metrics["eval/return"][chosen][:MOST_SEED_FOLDERS]
+        log.info(f"Step {steps:,}: eval/return " + " ".join(f"{x:.1f}" for x in shown))
 
     def _retire_seeds_at_episode_budget(self) -> None:
         """Seeds use up an episode budget at different steps, and each ends with its own evaluation."""
-        if self._config.episodes is None:
+        if self._config.episodes is None or self._config.unit == "episodes":
             return
         spent = self._standings.active & (self._episodes >= self._config.episodes)
         if self._done_at["eval"] < self.algorithm.steps:
@@ -142,12 +162,14 @@ class Loop(Stateful):
 
     def _retire(self, position: int) -> None:
         self._standings.active[position] = False
-        self.algorithm.collector.retire(position)
+        self.algorithm.retire(position)
 
     def _save(self, status: str) -> list[dict[str, Any]]:
         steps = self._done_at["checkpoint"] = self.algorithm.steps
         self._tick()
         self._standings.keep("last", self._standings.active, steps)
+        if status == "finished" and (table := self.algorithm.value_table()):
+            write_values(table, self._evaluator.task, self._config.seed_list, self._folder, self._metrics, steps)
         self._metrics.settle()
         self._checkpoints.save(self, steps, is_final=status == "finished")
         self._standings.write_policies()
@@ -155,27 +177,28 @@ class Loop(Stateful):
         return summaries
 
     def _summaries(self, status: str) -> list[dict[str, Any]]:
-        standings = self._standings
+        standings, latest = self._standings, self._metrics.latest_by_seed()
         return [
             {
                 "seed": seed,
                 "status": "failed" if failure else status if standings.active[position] else "finished",
                 "failure": failure,
-                "steps": int(standings.steps["last"][position]),
+                "steps": int(standings.work[position]),
                 "episodes": int(self._episodes[position]),
                 "seconds": round(self._seconds, 3),
                 "best_return": best if np.isfinite(best := float(standings.best_return[position])) else None,
                 "best_step": int(standings.steps["best"][position]),
-                "latest": self._metrics.latest[position],
+                "reached": standings.reached_by(position),
+                "latest": latest[position],
             }
             for position, (seed, failure) in enumerate(zip(self._config.seed_list, standings.failures, strict=True))
         ]
 
     def _show_progress(self) -> None:
-        returns = [latest["train/return"] for latest in self._metrics.latest if "train/return" in latest]
-        steps = self.algorithm.steps
-        latest_return = fmean(returns) if returns else None
-        self._progress.show(Status(self._fraction_done(), steps, steps * self._config.seeds, latest_return))
+        returns = self._metrics.latest.get("train/return")
+        latest_return = None if returns is None else float(np.nanmean(returns))
+        total = int(self._standings.work.sum())
+        self._progress.show(Status(self._fraction_done(), self.algorithm.steps, total, latest_return))
 
     def _tick(self) -> float:
         """Seconds spent on the run, over all its sittings."""

@@ -1,10 +1,11 @@
-"""Each seed's scalars, in metrics.csv and in TensorBoard alike."""
+"""Each seed's scalars, in metrics.csv and in TensorBoard alike. Seeds that share a folder log their mean."""
 
 import math
 import os
 from pathlib import Path
-from statistics import fmean
 from typing import Any
+
+import numpy as np
 
 from rlx.config.schema import Config, flatten
 from rlx.core.state import Stateful
@@ -23,9 +24,10 @@ class MetricsLog(Stateful):
         self._config = config
         self._seeds = config.seed_list
         self._folders = folder.seed_folders(self._seeds)
-        self._event_files: dict[Path, events.EventFile] = {}
+        self.event_files: dict[Path, events.EventFile] = {}
         self._sizes: dict[str, int] = {}
-        self.latest: list[dict[str, float]] = [{} for _ in self._seeds]
+        self._is_aggregate = len(self._folders) < len(self._seeds)
+        self.latest: dict[str, Array] = {}  # Each seed's last value of each tag.
 
     def open(self) -> None:
         for file in self._files():
@@ -36,25 +38,47 @@ class MetricsLog(Stateful):
         for folder, positions in self._folders.items():
             folder.mkdir(exist_ok=True)
             if not (folder / METRICS_FILE).exists():
-                (folder / METRICS_FILE).write_text("seed,step,tag,value\n")
-            self._event_files[folder] = events.EventFile(folder, self._hyperparameters(positions[0]))
+                header = "seeds,step,tag,value,standard_error" if self._is_aggregate else "seed,step,tag,value"
+                (folder / METRICS_FILE).write_text(header + "\n")
+            self.event_files[folder] = events.EventFile(folder, self._hyperparameters(positions[0]))
 
     def add(self, step: int, metrics: dict[str, Array], included: Array) -> None:
-        """Log the included seeds. Where they share a folder, TensorBoard gets their mean."""
+        """Log the included seeds, but for their NaNs."""
+        metrics = {tag: np.where(included & np.isfinite(values), values, np.nan) for tag, values in metrics.items()}
+        metrics = {tag: values for tag, values in metrics.items() if not np.isnan(values).all()}
+        for tag, values in metrics.items():
+            self.latest[tag] = np.where(np.isnan(values), self.latest.get(tag, np.nan), values)
+        if self._is_aggregate:
+            self._add_means(step, metrics)
+            return
         columns = {tag: values.tolist() for tag, values in metrics.items()}
-        for folder, positions in self._folders.items():
-            lines: list[str] = []
-            by_tag: dict[str, list[float]] = {}
-            for position in filter(included.item, positions):
-                for tag, values in columns.items():
-                    if math.isfinite(value := values[position]):
-                        self.latest[position][tag] = value
-                        by_tag.setdefault(tag, []).append(value)
-                        lines.append(f"{self._seeds[position]},{step},{tag},{value:.9g}\n")
-            if lines:
-                with (folder / METRICS_FILE).open("a") as file:
-                    file.writelines(lines)
-                self._event_files[folder].add({step: {tag: fmean(values) for tag, values in by_tag.items()}})
+        for folder, (position,) in self._folders.items():
+            scalars = {tag: values[position] for tag, values in columns.items() if not math.isnan(values[position])}
+            lines = [f"{self._seeds[position]},{step},{tag},{value:.9g}\n" for tag, value in scalars.items()]
+            self._write(folder, step, lines, scalars)
+
+    def _add_means(self, step: int, metrics: dict[str, Array]) -> None:
+        lines, scalars = [], {}
+        for tag, values in metrics.items():
+            values = values[~np.isnan(values)]
+            scalars[tag] = float(values.mean())
+            error = values.std() / math.sqrt(len(values) - 1) if len(values) > 1 else math.nan
+            lines.append(f"{len(values)},{step},{tag},{scalars[tag]:.9g},{error:.9g}\n")
+        self._write(next(iter(self._folders)), step, lines, scalars)
+
+    def _write(self, folder: Path, step: int, lines: list[str], scalars: dict[str, float]) -> None:
+        if lines:
+            with (folder / METRICS_FILE).open("a") as file:
+                file.writelines(lines)
+            self.event_files[folder].add({step: scalars})
+
+    def latest_by_seed(self) -> list[dict[str, float]]:
+        rows = (
+            zip(*(values.tolist() for values in self.latest.values()), strict=True)
+            if self.latest
+            else [()] * len(self._seeds)
+        )
+        return [{tag: x for tag, x in zip(self.latest, row, strict=True) if not math.isnan(x)} for row in rows]
 
     def settle(self) -> None:
         """Get the files safely on disk, before a checkpoint that counts on them."""

@@ -1,13 +1,14 @@
 """How each seed stands: whether it still trains, and its last and best policies."""
 
 import json
+import math
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from rlx.core.state import Stateful
 from rlx.core.types import Array
-from rlx.learning.stack import Stack
 from rlx.run.archive import replacing, write_archive
 from rlx.run.folder import SUMMARY_FILE, RunFolder, Which, policy_file_name
 
@@ -15,12 +16,15 @@ from rlx.run.folder import SUMMARY_FILE, RunFolder, Which, policy_file_name
 class Standings(Stateful):
     """A seed that has stopped is still part of the stack, so its policies are copies kept here."""
 
-    saved = ("active", "failures", "best_return", "steps", "_policies")
+    saved = ("active", "failures", "best_return", "steps", "work", "reached", "_reached_target", "_policies")
 
-    def __init__(self, folder: RunFolder, seeds: list[int], network: Stack) -> None:
+    def __init__(self, folder: RunFolder, seeds: list[int], live: dict[str, Tensor], target: float | None) -> None:
         self._seeds = seeds
         self._folders = folder.seed_folders(seeds)
-        self._live = network.by_name()
+        self._live = live
+        self._target = self._reached_target = target
+        self.reached = np.full((len(seeds), 2), np.nan)  # The step and the seconds at which each met the target.
+        self.work = np.zeros(len(seeds), np.int64)
         self.active = np.ones(len(seeds), bool)
         self.failures: list[str | None] = [None] * len(seeds)
         self.best_return = np.full(len(seeds), -np.inf)
@@ -30,13 +34,27 @@ class Standings(Stateful):
             for which in ("last", "best")
         }
 
+    def restored(self) -> None:
+        if self._reached_target != self._target:
+            self._reached_target, self.reached[:] = self._target, np.nan
+
+    @property
+    def all_reached(self) -> bool:
+        return self._target is not None and not np.isnan(self.reached[self.active]).any()
+
+    def reached_by(self, position: int) -> dict[str, float] | None:
+        step, seconds = self.reached[position].tolist()
+        return None if math.isnan(step) else {"step": int(step), "seconds": round(seconds, 3)}
+
     def keep(self, which: Which, chosen: Array, step: int) -> None:
         """Copy the chosen seeds' policies as they are now."""
         self.steps[which][chosen] = step
         for name, tensor in self._live.items():
             self._policies[which][name][chosen] = tensor.numpy(force=True)[chosen]
 
-    def score(self, returns: Array, evaluated: Array, step: int) -> None:
+    def score(self, returns: Array, evaluated: Array, step: int, seconds: float) -> None:
+        if self._target is not None:
+            self.reached[evaluated & (returns >= self._target) & np.isnan(self.reached[:, 0])] = step, seconds
         improved = evaluated & (returns >= self.best_return)
         self.best_return[improved] = returns[improved]
         self.keep("best", improved, step)
@@ -57,4 +75,4 @@ class Standings(Stateful):
         for folder, positions in self._folders.items():
             held = [summaries[position] for position in positions]
             with replacing(folder / SUMMARY_FILE) as file:
-                file.write(json.dumps(held[0] if len(held) == 1 else held, indent=2).encode() + b"\n")
+                file.write((json.dumps(held[0], indent=2) if len(held) == 1 else json.dumps(held)).encode() + b"\n")

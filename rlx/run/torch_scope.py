@@ -15,8 +15,8 @@ class TorchScope(Stateful):
 
     saved = ("_random_states",)
 
-    def __init__(self, config: Config) -> None:
-        self._threads = int(config.threads)
+    def __init__(self, config: Config, users: int = 1) -> None:
+        self._threads = max(int(config.threads) // users, 1)
         self._device = torch.device(config.device)
         seed = int(stream(config.seed, "torch").integers(SEED_LIMIT))
         self._states = {self._device.type: torch.Generator(self._device).manual_seed(seed).get_state()}

@@ -9,7 +9,8 @@ from typing import Any
 
 from rlx.config.schema import Config
 from rlx.core.errors import UsageError
-from rlx.run.build import Parts, build, importing_from
+from rlx.core.imports import importing_from
+from rlx.run.build import Parts, build
 from rlx.run.changes import apply_changes
 from rlx.run.checkpoints import Checkpoints
 from rlx.run.folder import RunFolder, check_disk, check_unused, create_folder, run_name, sole_writer
@@ -26,7 +27,7 @@ def start_run(config: Config, progress: Progress) -> RunResult:
     with importing_from(Path.cwd()):
         parts = build(config)
         check_disk(config.run_dir, parts.disk_needed)
-        with parts.algorithm.collector:
+        with parts.algorithm:
             folder = RunFolder(create_folder(config.run_dir, run_name(config)))
             with sole_writer(folder.path):
                 if folder.config_file.exists():
@@ -48,7 +49,7 @@ def resume_run(path: Path, changes: dict[str, Any], progress: Progress, cores: i
             return result
         with importing_from(working_directory):
             parts = build(config, cores)
-            with parts.algorithm.collector:
+            with parts.algorithm:
                 check_disk(config.run_dir, parts.disk_needed - Checkpoints(path).nbytes())
                 return _run(parts, folder, working_directory, progress)
 
@@ -59,8 +60,9 @@ def _run(parts: Parts, folder: RunFolder, working_directory: Path, progress: Pro
         interrupts = Interrupts()
         loop = Loop(parts, folder, progress, interrupts)
         loop.load_checkpoint()
-        if config.steps and parts.algorithm.steps >= config.steps + parts.evaluator.task.num_envs:
-            raise UsageError(f"steps={config.steps} is below the {parts.algorithm.steps:,} steps already done.")
+        if config.budget and (done := parts.algorithm.steps) >= config.budget + parts.algorithm.stride:
+            key = "episodes" if config.unit == "episodes" else "steps"
+            raise UsageError(f"{key}={config.budget} is below the {done:,} {config.unit} already done.")
         with interrupts:
             loop.open()  # First, so that a longer budget never stands beside summaries that say `finished`.
             folder.write_config(config, working_directory)

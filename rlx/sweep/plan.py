@@ -15,8 +15,9 @@ from rlx.config.compose import compose, config_errors, for_hydra, is_for_hydra, 
 from rlx.config.schema import Config
 from rlx.config.validate import check_config
 from rlx.core.errors import UsageError
+from rlx.core.imports import importing_from
 from rlx.run.archive import FORMAT
-from rlx.run.build import build, importing_from
+from rlx.run.build import build
 from rlx.run.folder import SWEEP_FILE, RunFolder, read_yaml, safe_name, write_yaml
 
 MAX_JOBS = 10_000

@@ -11,6 +11,7 @@ from omegaconf import DictConfig
 
 from rlx.config.catalog import Catalog
 from rlx.config.compose import parse, split_run_dir
+from rlx.config.schema import ENDINGS
 from rlx.core.errors import UsageError
 from rlx.run.changes import apply_changes
 from rlx.run.folder import RunFolder, check_disk, check_unused, create_folder, run_name, sole_writer
@@ -62,7 +63,7 @@ def resume_sweep(path: Path, changes: dict[str, Any], most_jobs: int | None, pro
         for folder in sweep.jobs():
             config, _ = folder.read_config()
             changed = apply_changes(config, changes)
-            is_extended = (changed.steps, changed.episodes) != (config.steps, config.episodes)
+            is_extended = any(getattr(changed, key) != getattr(config, key) for key in ENDINGS)
             if is_extended or not result_of(folder).is_over:
                 unfinished.append(folder)
         if not unfinished:

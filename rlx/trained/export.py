@@ -3,7 +3,6 @@
 import copy
 import logging
 import warnings
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +13,10 @@ from torch import Tensor, nn
 from rlx.core.errors import UsageError
 from rlx.core.imports import import_extra
 from rlx.core.types import Array
+from rlx.envs.datasets import Episode
 from rlx.envs.observations import ObservationFormat
-from rlx.rules.exploration import epsilon_greedy
 from rlx.run.archive import replacing
+from rlx.trained.play import play_episodes
 from rlx.trained.policy import Policy
 
 CHECKED_OBSERVATIONS = 210
@@ -37,12 +37,13 @@ class _Standalone(nn.Module):
         self._is_image = observations.is_image
         self._dtype = getattr(torch, observations.dtype.name)
         self._first_action = policy.task.first_action
+        self._action_shape = policy.task.action_space.shape or ()
 
     def forward(self, inputs: list[Tensor]) -> tuple[Tensor, Tensor]:
         parts = [part.to(self._dtype) for part in inputs[: self._parts]]
         packed = parts[0] if self._is_image else torch.cat([part.unsqueeze(-1).flatten(1) for part in parts], dim=1)
         action, scores = self.actor(packed, *(mask != 0 for mask in inputs[self._parts :]))
-        return action + self._first_action, scores
+        return (action + self._first_action).reshape(-1, *self._action_shape), scores
 
 
 def export_onnx(policy: Policy, path: Path) -> dict[str, Array]:
@@ -68,19 +69,14 @@ def export_onnx(policy: Policy, path: Path) -> dict[str, Array]:
 
 
 def _observations_from_play(policy: Policy) -> tuple[Array, Array | None]:
-    task, random, seen = policy.task, np.random.default_rng(0), []
-    with closing(task.simulator(1, threads=1, evaluation=True)) as simulator:
-        age = 0
-        for index in range(CHECKED_OBSERVATIONS):
-            if age == 0:
-                simulator.reset({0: index})
-            seen.append((simulator.observation, simulator.legal))
-            best, _ = policy.parts.algorithm.act(*seen[-1])
-            action = epsilon_greedy(best, 0.3, random.random(1), task.actions, simulator.legal)
-            outcome = simulator.step(action, np.ones(1, bool))
-            age = 0 if outcome.terminated[0] or outcome.truncated[0] or age + 1 == task.time_limit else age + 1
-    observations, masks = zip(*seen, strict=True)
-    return np.concatenate(observations), np.concatenate(masks) if task.has_action_masks else None
+    episodes: list[Episode] = []
+    for episode in play_episodes(policy, 0.3, min(policy.parts.evaluator.limit, CHECKED_OBSERVATIONS)):
+        episodes.append(episode)
+        if sum(len(played.actions) for played in episodes) >= CHECKED_OBSERVATIONS:
+            break
+    observations = np.concatenate([episode.observations[:-1] for episode in episodes])[:CHECKED_OBSERVATIONS]
+    masks = [episode.legal[:-1] for episode in episodes if episode.legal is not None]
+    return observations, np.concatenate(masks)[:CHECKED_OBSERVATIONS] if masks else None
 
 
 def _raw_inputs(observations: ObservationFormat, packed: Array, legal: Array | None) -> dict[str, Array]:
@@ -114,9 +110,12 @@ def _convert(policy: Policy, inputs: dict[str, Array]) -> bytes:
 
 def _check(actions: Array, scores: Array, true_actions: Array, true_scores: Array) -> None:
     allowed = _TOLERANCE * max(np.abs(true_scores).max(), 1)
-    rows = np.arange(len(actions))
-    # Rounding may break a tie the other way, and nothing more.
-    regret = np.abs(true_scores[rows, true_actions] - true_scores[rows, actions])
+    if true_actions.ndim > 1:
+        regret = np.abs(actions.reshape(true_actions.shape) - true_actions) / max(np.abs(true_actions).max(), 1)
+    else:
+        # Rounding may break a tie the other way, and nothing more.
+        rows = np.arange(len(actions))
+        regret = np.abs(true_scores[rows, true_actions] - true_scores[rows, actions])
     if not (difference := np.maximum(np.abs(scores - true_scores).max(), regret.max())) <= allowed:
         raise UsageError(
             f"The ONNX model differs from the policy by {difference:.3g}, so it was not written. "

@@ -12,9 +12,10 @@ import torch
 from torch import nn
 
 from rlx.core.errors import UsageError
+from rlx.core.imports import importing_from
 from rlx.envs.task import Task
 from rlx.run.archive import read_archive
-from rlx.run.build import Parts, build, importing_from
+from rlx.run.build import Parts, build
 from rlx.run.folder import SWEEP_FILE, RunFolder, Which, policy_file_name
 
 _NO_REPLAY = {"_target_": "rlx.replay.uniform:NoReplay"}
@@ -31,7 +32,7 @@ class Policy:
     folder: Path  # Its seed's.
     working_directory: Path
 
-    def __call__(self, observation: Any, action_mask: Any = None) -> int:
+    def __call__(self, observation: Any, action_mask: Any = None) -> Any:
         observations = self.task.observations
         packed = np.array([observations.pack(observation)], observations.dtype)
         if packed.shape[1:] != observations.shape:
@@ -44,7 +45,7 @@ class Policy:
                 f"{self.task.name} has {'' if self.task.has_action_masks else 'no '}action masks. {advice}"
             )
         action, _ = self.parts.algorithm.act(packed, None if action_mask is None else np.array([action_mask], bool))
-        return int(action[0]) + self.task.first_action
+        return self.task.env_actions(action)[0]
 
     @property
     def task(self) -> Task:
@@ -91,9 +92,9 @@ def load_policy(run: str | Path, seed: int | None = None, checkpoint: Which = "l
 
     alone = {"seed": seed, "seeds": 1, "device": device, "threads": "auto", "replay": _NO_REPLAY}
     with importing_from(working_directory):
-        parts = build(config.model_copy(update=alone))
+        parts = build(config.model_copy(update=alone), trains=False)
     with read_archive(file) as stored:
         row = stored["seeds"].index(seed)
-        for name, tensor in parts.algorithm.network.by_name().items():
+        for name, tensor in parts.algorithm.policies().items():
             tensor[0] = torch.as_tensor(stored["network"][name].read()[row]).reshape(tensor.shape[1:])
         return Policy(parts, seed, stored["steps"][row], checkpoint, home, working_directory)

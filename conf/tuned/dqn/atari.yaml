@@ -1,6 +1,7 @@
 # @package _global_
 algo:
-  loss: huber
+  v_min: -10
+  v_max: 10
   target_every: 1_000
   epsilon: {end: 0.01, steps: 100_000}
   learning_starts: 10_000
@@ -10,6 +11,7 @@ algo:
   lr_schedule: {end: 1.0}
 
 suggested:
+  loss: {none: huber}
   steps: 10_000_000
   num_envs: 16
   hidden: [256, 256]

@@ -1,0 +1,3 @@
+# @package _global_
+# The same as for every other game.
+defaults: [atari]

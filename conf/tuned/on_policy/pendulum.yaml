@@ -1,0 +1,2 @@
+# @package _global_
+algo: {gamma: 0.95}

@@ -1,0 +1,225 @@
+"""Methods that learn from their current policy's play: SARSA, REINFORCE, actor-critics, PPO and cross-entropy."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from rlx.algorithms.base import Setup, split_by_seed
+from rlx.algorithms.policy_update import Objective, PolicyAlgorithm, PolicyUpdate
+from rlx.algorithms.signals import Signals
+from rlx.core.errors import UsageError
+from rlx.core.machine import available_memory, gigabytes
+from rlx.core.schedules import Schedule
+from rlx.core.streams import Streams
+from rlx.core.types import Array, Count, Fraction, NonNegative, Positive
+from rlx.envs.collector import Collector
+from rlx.envs.task import LONGEST_EPISODE
+from rlx.learning.program import Program
+from rlx.learning.scaling import ReturnScaling
+from rlx.networks.actor_critic import Critic, Design
+from rlx.replay.rollout import Columns, Rollout, WholeEpisodes, by_seed
+from rlx.rules.exploration import epsilon_greedy
+from rlx.rules.policy_gradient import Categorical
+from rlx.rules.q_learning import value_of
+
+
+class OnPolicy(PolicyAlgorithm):
+    """conf/family/on_policy.yaml explains each setting."""
+
+    saved = (
+        "steps",
+        "update",
+        "collector",
+        "_streams",
+        "_noise",
+        "_chosen",
+        "_rollout",
+        "_episodes",
+        "_signals",
+        "_return_scaling",
+    )
+    collector: Collector
+
+    def __init__(
+        self,
+        setup: Setup,
+        *,
+        actor: Literal["none", "return", "advantage", "q", "elite"],
+        critic: Critic,
+        target: Literal["sampled", "expected", "gae", "monte_carlo"],
+        shared_torso: bool,
+        gamma: Fraction,
+        n_step: Count,
+        gae_lambda: Fraction,
+        percentile: Annotated[float, Field(ge=0, le=100)],
+        clip: Positive | None,
+        entropy_bonus: NonNegative,
+        critic_weight: Positive,
+        epsilon: Schedule,
+        normalise_observations: bool,
+        normalise_returns: bool,
+        normalise_advantages: bool,
+        train_every: Count,
+        epochs: Count,
+        batch_size: Count | None,
+        lr: Positive,
+        lr_schedule: Schedule,
+        adam_eps: Positive,
+        max_grad_norm: Positive | None,
+        measure_variance: bool,
+    ) -> None:
+        task, seeds = setup.task, setup.seeds
+        setup.refuse_replay("learns from its current policy alone")
+        self._signals = Signals(
+            len(seeds), actor, critic, target, gamma, n_step, gae_lambda, percentile, normalise_advantages
+        )
+        self._signals.check(setup.name, clip=clip, batch_size=batch_size, measure_variance=measure_variance)
+        self._has_q = critic in ("per_action", "action_input")
+        if self._has_q or not task.is_continuous:
+            self._actions = task.actions
+        design = Design(actor != "none", critic, shared_torso, normalise_observations)
+        super().__init__(
+            setup, PolicyUpdate(setup, design, Objective(entropy_bonus, critic_weight, clip), adam_eps, max_grad_norm)
+        )
+
+        self.gamma, self.stride, self._task = gamma, task.num_envs, task
+        self._target, self._epsilon, self._lr, self._lr_schedule = target, epsilon, lr, lr_schedule
+        self._train_every, self._epochs, self._batch_size = max(train_every, task.num_envs), epochs, batch_size
+        self._measures_variance = measure_variance
+        if self.nbytes() > available_memory():
+            raise UsageError(
+                f"A rollout needs {gigabytes(self.nbytes())} of memory, and less is free. Lower algo.train_every."
+            )
+        is_episodic = target == "monte_carlo"
+        self.collector = Collector(
+            task, seeds, setup.rewards, gamma, setup.threads, LONGEST_EPISODE if is_episodic else None
+        )
+        self._rollout = Rollout()
+        self._episodes = WholeEpisodes(len(seeds) * task.num_envs) if is_episodic else None
+        self._return_scaling = ReturnScaling(self.network, task.num_envs, gamma) if normalise_returns else None
+        self._streams = Streams(seeds, "exploration")
+        self._noise = self._draw_noise()  # For the next decision.
+        self._chosen: Columns = {}  # SARSA's next action, which an update in between must not change.
+        self._run_decide = Program(self._decide_on_device, self.network)
+
+    def iterate(self, until: int) -> None:
+        collector, rows = self.collector, self._rollout.rows
+        row = self._decide(collector.observation, collector.legal)
+        if self._chosen:
+            row, self._chosen = row | self._chosen, {}
+        step = collector.step(row.pop("env_action").reshape(-1, *row["action"].shape[2:]))
+        self._noise = self._draw_noise()
+        self.steps += self.stride
+
+        shape = row["value"].shape
+        row |= {name: getattr(step, name).reshape(shape) for name in ("reward", "terminal", "ended")}
+        # What follows a time limit is the episode's own last observation, not the next row's.
+        is_cut = self._episodes is None and (step.ended & ~step.terminal).any()
+        row["last_value"] = (
+            self._decide(step.next_observation, step.next_legal)["next_value"] if is_cut else row["value"]
+        )
+        rows.append(row)
+        if self.steps // self._train_every > (self.steps - self.stride) // self._train_every:
+            self._learn(self._rollout.take())
+
+    def _draw_noise(self) -> Array:
+        size = self.update.template.actions.size if self.update.design.has_policy else 1
+        if self._task.is_continuous:
+            noise = self._streams.normal(self.stride * size)
+        else:
+            noise = self._streams.uniform(self.stride * size)
+            if self.update.design.has_policy:
+                noise = -np.log(1e-300 - np.log(noise + 1e-300)).astype(np.float32)  # Gumbel's.
+        return noise.reshape(self._seeds, self.stride, size)
+
+    def _decide(self, observation: Array, legal: Array | None) -> Columns:
+        """The policy's choice. `value` is the critic's for it, and `next_value` is what a target would use."""
+        inputs, mask = split_by_seed(self._seeds, observation, legal)
+        assert inputs is not None
+        row = {"observation": inputs} if mask is None else {"observation": inputs, "legal": mask}
+        if self.update.design.has_policy:
+            decided = self._run_decide(inputs, mask, self._noise)
+            row |= {name: tensor.numpy(force=True).copy() for name, tensor in decided.items()}
+        else:
+            row |= self._epsilon_greedy(self._run_decide(inputs, mask, None)["q"].numpy(force=True), mask)
+        row.setdefault("env_action", row["action"])
+        row.setdefault("next_value", row["value"])
+        return row
+
+    def _decide_on_device(self, observation: Tensor, legal: Tensor | None, noise: Tensor | None) -> dict[str, Tensor]:
+        template = self.update.template
+        policy, critic = template.split(self.network(observation))
+        if noise is None:
+            return {"q": critic * self.update.scale[..., None]}
+        distribution = template.distribution(policy, legal)
+        action = distribution.sample(noise)
+        value = value_of(critic, action) if self._has_q else critic.sum(-1)
+        decided = {"action": action, "log_prob": distribution.log_prob(action), "value": value * self.update.scale}
+        if not isinstance(distribution, Categorical):
+            decided["env_action"] = template.actions(action)
+        elif self._target == "expected":
+            decided["next_value"] = torch.linalg.vecdot(distribution.log_p.exp(), critic) * self.update.scale
+        return decided
+
+    def _epsilon_greedy(self, q: Array, legal: Array | None) -> Columns:
+        allowed, epsilon = True if legal is None else legal, self._epsilon(self.steps)
+        masked = np.where(allowed, q, -np.inf)
+        action = epsilon_greedy(masked.argmax(axis=-1), epsilon, self._noise[..., 0], self._actions, legal)
+        decided = {"action": action, "value": np.take_along_axis(q, action[..., None], axis=-1)[..., 0]}
+        if self._target == "expected":
+            decided["next_value"] = (1 - epsilon) * masked.max(axis=-1) + epsilon * q.mean(axis=-1, where=allowed)
+        return decided
+
+    def _learn(self, table: Columns) -> None:
+        update = self.update
+        update.learner.set_lr(self._lr * self._lr_schedule(self.steps))
+        if self._episodes is None:
+            following = self._decide(self.collector.observation, self.collector.legal)
+            if self._target == "sampled":
+                self._chosen = {name: following[name] for name in ("action", "env_action", "value", "next_value")}
+        if self._return_scaling:
+            self._return_scaling.add(table["reward"], table["ended"])
+        scale = update.scale.numpy(force=True)
+
+        if self._episodes is None:
+            self._learn_in_batches(self._signals.of_rollout(table, following["next_value"], scale))
+        else:
+            for position in np.flatnonzero(~self.collector.active[:: self.stride]).tolist():
+                self._episodes.drop(position, self.stride)
+            batches = self._signals.of_episodes(self._episodes.finished_by(table), scale)
+            if self._measures_variance:
+                self._signals.measure_variance(batches, update.policy_gradient)
+            for _ in range(self._epochs):
+                update.step_on_uneven(batches)
+        if update.scaling:
+            update.scaling.add(by_seed(table["observation"]))
+
+    def _learn_in_batches(self, rows: Columns) -> None:
+        count = rows["action"].shape[1]
+        size, seeds = min(self._batch_size or count, count), np.arange(self._seeds)[:, None]
+        for _ in range(self._epochs):
+            if size == count:
+                self.update.step(rows | {"weight": np.full((self._seeds, count), 1 / count, np.float32)})
+                continue
+            for chosen in np.array_split(self._streams.uniform(count).argsort(axis=1), -(-count // size), axis=1):
+                weight = np.full(chosen.shape, 1 / chosen.shape[1], np.float32)
+                self.update.step({name: column[seeds, chosen] for name, column in rows.items()} | {"weight": weight})
+
+    def report(self) -> dict[str, Array]:
+        metrics = self.collector.report() | self.update.report() | self._signals.report()
+        if not self.update.design.has_policy:
+            metrics["train/epsilon"] = np.full(self._seeds, self._epsilon(self.steps))
+        return metrics
+
+    def faults(self) -> dict[int, str]:
+        return (self.update.faults() if not self._rollout.rows else {}) | self.collector.faults
+
+    def nbytes(self, steps: int | None = None) -> int:
+        rows = min(self._train_every, steps or self._train_every)
+        return 3 * self._seeds * rows * (self._task.observations.nbytes + 40) + 5 * self.network.weights.nbytes
+
+    def update_cost(self) -> int:
+        return self.network.weights.numel() * min(self._batch_size or 512, self._train_every)

@@ -1,0 +1,177 @@
+"""The gradient step of every method that is built on `ActorCritic`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlx.algorithms.base import Algorithm, Setup, diverged, split_by_seed
+from rlx.core.state import Stateful
+from rlx.core.types import Array
+from rlx.learning.learner import Learner
+from rlx.learning.program import Program
+from rlx.learning.scaling import ObservationScaling
+from rlx.learning.stack import Stack
+from rlx.networks.actor_critic import ActorCritic, Design, LikeliestActor
+from rlx.replay.rollout import Columns
+from rlx.rules.policy_gradient import approximate_kl, clipped_loss, policy_loss
+from rlx.rules.q_learning import value_of
+
+_ROWS_AT_ONCE = 512
+_INPUTS = ("observation", "legal", "action", "log_prob", "advantage", "target", "weight")
+
+
+@dataclass(frozen=True)
+class Objective:
+    entropy_bonus: float = 0.0
+    critic_weight: float = 1.0
+    clip: float | None = None
+
+
+class PolicyUpdate(Stateful):
+    """Descends the sum over rows of `weight` × loss. A batch has the columns of `_INPUTS` that its loss needs.
+
+    The policy ascends `advantage` × log π, or PPO's surrogate, and the critic regresses on `target`.
+    """
+
+    saved = ("network", "learner", "scaling", "_sums", "_summed")
+
+    def __init__(
+        self, setup: Setup, design: Design, objective: Objective, adam_eps: float, max_grad_norm: float | None
+    ) -> None:
+        if setup.task.observations.is_image:
+            design = replace(design, normalise_observations=False)
+        self.design, self._objective = design, objective
+        self.network = Stack.initialise(
+            lambda: ActorCritic(setup.task, setup.make_torso, design), setup.seeds, setup.device
+        )
+        self.template = cast(ActorCritic, self.network.modules[0])  # For the methods that use no weights.
+        self.learner = Learner(self.network, eps=adam_eps, max_grad_norm=max_grad_norm)
+        self.scaling = ObservationScaling(self.network) if design.normalise_observations else None
+        self.scale = self.network.buffers["scale"]
+
+        self._tags = ["train/loss", *["train/entropy"] * design.has_policy]
+        self._tags += ["train/approx_kl", "train/clip_fraction"] * (objective.clip is not None)
+        self._sums = torch.zeros(len(self._tags), len(setup.seeds), device=setup.device)
+        self._summed = np.zeros(len(setup.seeds))
+        self._run_step = Program(partial(self._pass, accumulates=False), self.network)
+        self._run_accumulate = Program(partial(self._pass, accumulates=True), self.network)
+        self._run_policy_gradient = Program(self._policy_pass, self.network)
+
+    def step(self, batch: Columns) -> None:
+        """Each column is shaped [seeds, rows, ...], and each seed's weights sum to 1."""
+        self._run_step(*map(batch.get, _INPUTS))
+        self._summed += 1
+
+    def step_on_uneven(self, batches: list[Columns]) -> None:
+        """One step, on a batch of any length for each seed."""
+        for piece in _even_pieces(batches):
+            self._run_accumulate(*map(piece.get, _INPUTS))
+        self.learner.step_on_total()
+        self._summed += [batch["weight"].sum() for batch in batches]
+
+    def policy_gradient(self, batches: list[Columns]) -> Array:
+        """The gradient of Σ `weight` × log π, shaped [seeds, parameters]. Nothing is learned."""
+        for piece in _even_pieces(batches, _ROWS_AT_ONCE // 4):
+            self._run_policy_gradient(*map(piece.get, ("observation", "legal", "action", "weight")))
+        gradient = self.learner.total.numpy(force=True).astype(float)
+        self.learner.total.zero_()
+        return gradient
+
+    def _policy_pass(self, observation: Tensor, legal: Tensor | None, action: Tensor, weight: Tensor) -> None:
+        policy, _ = self.template.split(self.network(observation, differentiable=True))
+        self.learner.accumulate(self.template.distribution(policy, legal).log_prob(action), weight)
+
+    def _pass(
+        self,
+        observation: Tensor,
+        legal: Tensor | None,
+        action: Tensor,
+        old_log_prob: Tensor,
+        advantage: Tensor,
+        target: Tensor,
+        weight: Tensor,
+        *,
+        accumulates: bool,
+    ) -> None:
+        objective, terms, watched = self._objective, [], []
+        policy, critic = self.template.split(self.network(observation, training=True))
+        if self.design.has_policy:
+            distribution = self.template.distribution(policy, legal)
+            log_prob = distribution.log_prob(action)
+            with torch.set_grad_enabled(objective.entropy_bonus > 0):
+                watched.append(entropy := distribution.entropy())
+            if objective.clip is None:
+                terms.append((1.0, policy_loss(log_prob, advantage)))
+            else:
+                ratio = (log_ratio := log_prob - old_log_prob).exp()
+                terms.append((1.0, clipped_loss(ratio, advantage, objective.clip)))
+                with torch.no_grad():
+                    watched += [approximate_kl(ratio, log_ratio), ((ratio - 1).abs() > objective.clip).float()]
+            if objective.entropy_bonus:
+                terms.append((-objective.entropy_bonus, entropy))
+        if self.design.critic != "none":
+            value = critic.squeeze(-1) if self.design.critic == "state" else value_of(critic, action)
+            terms.append((objective.critic_weight, torch.nn.functional.mse_loss(value, target, reduction="none")))
+
+        losses = terms[0][1]
+        for factor, term in terms[1:]:
+            losses = losses.add(term, alpha=factor)
+        (self.learner.accumulate if accumulates else self.learner.step)(losses, weight)
+        with torch.no_grad():
+            self._sums.add_((torch.stack([losses, *watched]) * weight).sum(-1))
+
+    def report(self) -> dict[str, Array]:
+        means = self._sums.numpy(force=True) / np.where(self._summed > 0, self._summed, np.nan)
+        self._sums.zero_()
+        self._summed[:] = 0
+        return dict(zip(self._tags, means, strict=True))
+
+    def faults(self) -> dict[int, str]:
+        return diverged(self._sums.numpy(force=True)[0])
+
+
+def _even_pieces(batches: list[Columns], size: int = _ROWS_AT_ONCE) -> Iterator[Columns]:
+    """Batches of one shape. A seed that has run out repeats its rows, with no weight."""
+    lengths = [len(batch["weight"]) for batch in batches]
+    filler = batches[int(np.argmax(lengths))]
+    sources = [batch if length else filler for batch, length in zip(batches, lengths, strict=True)]
+    for start in range(0, max(lengths), size):
+        rows = np.arange(start, start + size)
+        piece = {
+            name: np.stack([source[name].take(rows % len(source[name]), axis=0) for source in sources])
+            for name in _INPUTS
+            if name in filler
+        }
+        yield piece | {"weight": (piece["weight"] * (rows < np.array(lengths)[:, None])).astype(np.float32)}
+
+
+class PolicyAlgorithm(Algorithm):
+    """What follows from having a `PolicyUpdate`."""
+
+    def __init__(self, setup: Setup, update: PolicyUpdate) -> None:
+        self.update, self.network = update, update.network
+        self.predicts_values = update.design.critic != "none"
+        self._seeds = len(setup.seeds)
+        self._run_likeliest = Program(self._likeliest, self.network)
+
+    def _likeliest(self, observation: Tensor, legal: Tensor | None) -> tuple[Tensor, Tensor]:
+        outputs, template = self.network(observation), self.update.template
+        action, _ = template.likeliest(outputs, legal)
+        _, critic = template.split(outputs)
+        value = critic.sum(-1) if self.update.design.critic in ("none", "state") else value_of(critic, action)
+        return action, value * self.update.scale
+
+    def act(self, observation: Array, legal: Array | None) -> tuple[Array, Array]:
+        action, value = self._run_likeliest(*split_by_seed(self._seeds, observation, legal))
+        return action.flatten(0, 1).numpy(force=True).copy(), value.numpy(force=True).flatten()
+
+    def policies(self) -> dict[str, Tensor]:
+        return self.network.by_name()
+
+    def actor(self, position: int) -> LikeliestActor:
+        return LikeliestActor(cast(ActorCritic, self.network.modules[position]))

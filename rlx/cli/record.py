@@ -1,0 +1,72 @@
+"""Play a trained policy and write its episodes as a Minari data set. Needs the minari extra.
+
+examples:
+  rlx record outputs/cartpole_ppo_20270102-120000 episodes=50 --out expert
+  rlx train algo=behavior_cloning env=cartpole algo.dataset=expert
+
+settings:
+  seed        which of the run's seeds (default: the first)
+  checkpoint  last (default) or best
+  episodes    how many to record (default: the run's eval.episodes)
+  epsilon     the chance of a random action (default: the run's eval.epsilon)
+  max_steps   where an episode is cut (default: as in the run's evaluations)
+"""
+
+import dataclasses
+import shlex
+import shutil
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from statistics import fmean
+
+from rlx.cli.arguments import add_run_and_settings
+from rlx.cli.tables import number
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_run_and_settings(parser, "the folder of a run, or of one of its seeds")
+    parser.add_argument("--out", metavar="FOLDER", help="a new folder (default: one in the seed's folder)")
+
+
+def run(arguments: Namespace) -> int:
+    from rlx.config.compose import values_of
+    from rlx.config.schema import PlayOptions
+    from rlx.config.validate import check_options
+    from rlx.core.imports import import_extra
+    from rlx.envs.datasets import Episode, save_dataset
+    from rlx.run.folder import check_unused, create_folder
+    from rlx.trained.play import play_episodes
+    from rlx.trained.policy import load_policy
+
+    options = check_options(PlayOptions, values_of(arguments.settings))
+    import_extra("minari", "rlx record", "minari")
+    policy = load_policy(arguments.run, options.seed, options.checkpoint)
+    plan = dataclasses.replace(policy.parts.evaluator, **options.changes)
+    out = arguments.out or str(policy.file("dataset", "-v0"))
+    check_unused(out, option="--out ")
+    folder, returns, lengths = create_folder(out, ""), [], []
+
+    def episodes() -> Iterator[Episode]:
+        for episode in islice(play_episodes(policy, plan.epsilon, plan.limit), plan.episodes):
+            returns.append(episode.rewards.sum())
+            lengths.append(len(episode.rewards))
+            yield episode
+
+    description = f"{policy.task.name}, seed {policy.seed} after {policy.step:,} steps, with epsilon {plan.epsilon}"
+    metadata = {
+        "dataset_id": folder.name,
+        "algorithm_name": policy.parts.config.names["algo"],
+        "description": description,
+    }
+    try:
+        with policy.in_use():
+            save_dataset(folder, policy.task, episodes(), metadata)
+    except BaseException:
+        shutil.rmtree(Path(folder, "data"), ignore_errors=True)  # Half a data set would pass for a whole one.
+        raise
+    print(f"Seed {policy.seed}, {policy.which} policy (step {policy.step:,})")
+    print(f"Recorded:  {len(returns)} episode(s), {sum(lengths):,} steps, mean return {number(fmean(returns))}")
+    print(f"Use it:    algo.dataset={shlex.quote(str(folder))}")
+    return 0

@@ -1,0 +1,28 @@
+"""A second thread that works through jobs in order."""
+
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import torch
+
+Result = TypeVar("Result")
+
+
+class Helper:
+    """Without a thread of its own it does each job at once, which gives the same results."""
+
+    def __init__(self, *, threaded: bool) -> None:
+        # Flushing denormals is a setting of each thread, and a run has it on.
+        self._pool = ThreadPoolExecutor(1, "rlx", torch.set_flush_denormal, (True,)) if threaded else None
+
+    def start(self, job: Callable[..., Result], *arguments: Any) -> Future[Result]:
+        if self._pool:
+            return self._pool.submit(job, *arguments)
+        done: Future[Result] = Future()
+        done.set_result(job(*arguments))
+        return done
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.shutdown(cancel_futures=True)

@@ -1,0 +1,1 @@
+"""Monte Carlo estimates of areas, integrals and expectations."""

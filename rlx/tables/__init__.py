@@ -1,0 +1,1 @@
+"""Exact and sampled updates of tables of values."""
