@@ -3,6 +3,7 @@ import json
 import subprocess
 import sys
 import time
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -17,17 +18,9 @@ from rlx.run.build import build
 
 ROOT = Path(__file__).parent.parent
 ALGORITHMS = list(Catalog().options("algo"))
-QUICK = (
-    "steps=640",
-    "algo.learning_starts=64",
-    "algo.train_every=8",
-    "env.num_envs=4",
-    "log.every=160",
-    "eval.every=320",
-    "eval.episodes=2",
-    "eval.max_steps=40",
-    "device=cpu",
-)
+BRIEF = ("steps=640", "log.every=160", "eval.every=320", "eval.episodes=2", "eval.max_steps=40", "device=cpu")
+QUICK = (*BRIEF, "algo.learning_starts=64", "algo.train_every=8", "env.num_envs=4")
+QUICK_ON_POLICY = (*BRIEF, "algo.train_every=96", "env.num_envs=4")
 QUICK_ATARI = (*QUICK, "env.num_envs=2", "algo.train_every=32", "algo.batch_size=8", "network.hidden=[16]")
 
 
@@ -39,20 +32,34 @@ def config_of(*overrides):
     return check_config(compose(overrides))
 
 
+@cache
+def family_of(algo):
+    return config_of(f"algo={algo}").algo["_target_"].rpartition(":")[2]
+
+
+def algorithms_of(family):
+    return [algo for algo in ALGORITHMS if family_of(algo) == family]
+
+
 def parts_of(*overrides):
     parts = build(config_of("device=cpu", *overrides))
-    parts.algorithm.collector.__enter__()
+    parts.algorithm.__enter__()
     return parts
 
 
 def advanced(algorithm, steps):
     while algorithm.steps < steps:
-        algorithm.iterate()
+        algorithm.iterate(steps)
     return algorithm
 
 
-def train(*overrides):
-    return rlx.train(*QUICK, *overrides, quiet=True)
+def train(*overrides, base=QUICK):
+    return rlx.train(*base, *overrides, quiet=True)
+
+
+def latest(*overrides):
+    """The last value of each tag, for the first seed of a run that sets nothing else."""
+    return train(*overrides, base=["device=cpu"]).summaries[0]["latest"]
 
 
 def rows(run, seed=0):
@@ -64,6 +71,12 @@ def rows(run, seed=0):
 
 def curve(run, tag, seed=0):
     return {step: value for step, name, value in rows(run, seed) if name == tag}
+
+
+def values(run, seed=0):
+    """The columns of values.csv, by state."""
+    with Path(run, f"seed_{seed}", "values.csv").open() as file:
+        return {row["state"]: (float(row["value"]), row["action"]) for row in csv.DictReader(file)}
 
 
 def summary(run, seed=0):
@@ -105,8 +118,8 @@ def assert_same_run(one, other, seeds=1):
     for seed in range(seeds):
         assert rows(one, seed) == rows(other, seed)
         assert np.array_equal(weights(one, seed, "best"), weights(other, seed, "best"))
-        logged = [step for step, _ in event_curve(Path(other, f"seed_{seed}"), "train/epsilon")]
-        assert logged == list(curve(one, "train/epsilon", seed))
+        logged = [step for step, _ in event_curve(Path(other, f"seed_{seed}"), "eval/return")]
+        assert logged == list(curve(one, "eval/return", seed))
 
 
 def start(*arguments, **options):

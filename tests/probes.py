@@ -14,7 +14,7 @@ from torch import nn
 
 def register(time_limit=None):
     def decorate(cls):
-        gymnasium.register(f"{cls.__name__}-v0", cls, max_episode_steps=time_limit)
+        gymnasium.register(f"{cls.__name__}-v0", f"{__name__}:{cls.__name__}", max_episode_steps=time_limit)
         return cls
 
     return decorate
@@ -197,6 +197,47 @@ class Unseedable(Probe):
 @register()
 class Wordy(Probe):
     observation_space = spaces.Text(5)
+
+
+@register(time_limit=5)
+class Loop(Probe):
+    """`Forever`, for tables."""
+
+    observation_space = spaces.Discrete(1, start=7)
+
+    def observe(self):
+        return 7
+
+
+@register()
+class Corridor(Probe):
+    """Visits states 0, 1, 0, 2 and is paid 1, 2, 4, 8, whatever it does."""
+
+    observation_space = spaces.Discrete(4)
+    action_space = spaces.Discrete(1)
+
+    def observe(self):
+        return [0, 1, 0, 2, 3][self.time]
+
+    def act(self, action):
+        return 2.0**self.time, self.time == 3
+
+
+@register()
+class Aim(Probe):
+    """Pays most for the action (12, −observation). Its observations are far from unit size."""
+
+    observation_space = spaces.Box(1000, 1004, (1,))
+    action_space = spaces.Box(np.array([10, -4], np.float32), np.array([20, 0], np.float32))
+
+    def begin(self):
+        self.goal = self.np_random.uniform(1, 3)
+
+    def observe(self):
+        return np.array([1000 + self.goal], np.float32)
+
+    def act(self, action):
+        return -1000 * float(((action[0] - 12) / 5) ** 2 + ((action[1] + self.goal) / 2) ** 2), True
 
 
 class Regularised(nn.Module):

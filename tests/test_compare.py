@@ -46,9 +46,7 @@ def test_aggregates_match_hand_computed_values(cli):
     assert table == [("double_dqn", 9, "True"), ("dqn", 3, "False")]
     assert event_curve("out/tensorboard/CartPole-v1/2_dqn", "eval/return") == [(10, 5), (20, 3)]
     assert event_curve("out/tensorboard/CartPole-v1/1_double_dqn", "ci_high/eval/return") == [(10, 6), (20, 12)]
-    assert {"return.pdf", "td_error.png", "value.pdf", "overview.png"} <= {
-        p.name for p in Path("out/CartPole-v1").iterdir()
-    }
+    assert {file.name for file in Path("out/CartPole-v1").iterdir()} == {"return.pdf", "return.png", "overview.png"}
 
 
 @given(st.integers(2, 12), st.integers(0, 100))

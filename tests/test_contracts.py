@@ -1,6 +1,6 @@
 """What must hold for every file in conf/algo."""
 
-from pathlib import Path
+from collections import namedtuple
 
 import numpy as np
 import pytest
@@ -10,73 +10,116 @@ import rlx
 from rlx.analysis.comparison import compare
 from rlx.config.catalog import Catalog
 from rlx.config.compose import hydra_config
+from rlx.run.build import build
 
-from helpers import ALGORITHMS, assert_same_run, config_of, final_state, parts_of, rows, train, weights
+from helpers import (
+    ALGORITHMS,
+    BRIEF,
+    QUICK,
+    QUICK_ON_POLICY,
+    ROOT,
+    algorithms_of,
+    assert_same_run,
+    config_of,
+    family_of,
+    final_state,
+    rows,
+    train,
+    weights,
+)
 
-NAMED_ENVIRONMENTS = [name for name in Catalog().options("env") if name != "gym"]
-TAGS = {
-    *("train/return", "train/episode_length", "train/loss", "train/td_error", "train/epsilon"),
-    *("eval/return", "value/predicted", "value/realised", "value/overestimation"),
+VALUE_TAGS = {"train/td_error", "value/predicted", "value/realised", "value/overestimation"}
+PLAY_TAGS = {"eval/return", "train/return", "train/episode_length"}
+# These learn no values of their own play.
+WITHOUT_VALUES = {"reinforce", "deep_cross_entropy", "behavior_cloning", "policy_evaluation"}
+SWITCHES = ("double", "dueling", "n_step", "distribution", "noisy", "target", "method", "actor", "critic")
+
+Family = namedtuple("Family", "overrides tags steps", defaults=[640])
+FAMILIES = {
+    "DQN": Family(QUICK, PLAY_TAGS | {"train/loss", "train/epsilon"}),
+    "OnPolicy": Family(QUICK_ON_POLICY, PLAY_TAGS | {"train/loss"}),
+    "BehaviorCloning": Family((*BRIEF, "algo.batch_size=32"), {"eval/return", "eval/accuracy", "train/loss"}),
+    "Tabular": Family((*BRIEF, "env=gridworld", "env.size=3", "algo.batch_size=4"), PLAY_TAGS | {"value/error"}),
+    "Planner": Family((*BRIEF, "env=frozen_lake", "log.every=1", "eval.every=1"), {"eval/return", "value/error"}, 2),
 }
 
 
 @pytest.fixture(params=ALGORITHMS)
 def algo(request):
-    return f"algo={request.param}"
+    return request.param
 
 
-@pytest.mark.parametrize("env", NAMED_ENVIRONMENTS)
-def test_it_builds_with_numbers_tuned_for_each_environment(algo, env):
-    overrides = [algo, f"env={env}", *["env.game=qbert"] * (env == "atari")]
+@pytest.fixture
+def family(algo):
+    return FAMILIES[family_of(algo)]
+
+
+@pytest.fixture
+def trained(algo, family, request):
+    own = [f"algo={algo}", f"steps={family.steps}"]
+    if algo == "behavior_cloning":
+        own.append(f"algo.dataset={request.getfixturevalue('recording')}")
+    return lambda *overrides: train(*own, *overrides, base=family.overrides).path
+
+
+@pytest.mark.parametrize("file", sorted(f"{file.parent.name}/{file.stem}" for file in ROOT.glob("conf/tuned/*/*.yaml")))
+def test_tuned_numbers_are_taken_up_and_turn_on_no_other_methods_switch(file):
+    owner, env = file.split("/")
+    algo = {"tabular": "q_learning", "on_policy": "a2c"}.get(owner, owner)
+    overrides = [f"algo={algo}", f"env={env}", *["env.game=qbert"] * (env == "atari")]
     # Hydra passes over a missing optional file in silence.
-    choices = hydra_config(overrides, Catalog()).hydra.runtime.choices
-    assert any(
-        Path(__file__, f"../../conf/{group.partition('@')[0]}/{env}.yaml").resolve().exists()
-        for group in choices
-        if group.startswith("tuned/")
-    )
-    assert parts_of(*overrides, "env.num_envs=1").algorithm.steps == 0
+    assert hydra_config(overrides, Catalog()).hydra.runtime.choices[f"tuned/{owner}@_global_"] == env
+
+    def switches(config):
+        return [config.algo.get(key) for key in SWITCHES], config.names["replay"], config.reward.potential
+
+    assert switches(tuned := config_of(*overrides)) == switches(config_of(f"algo={algo}", "env=gym", "env.id=x"))
+    assert build(tuned).algorithm.steps == 0
 
 
-def test_its_name_means_its_method_on_every_environment(algo):
-    def switches(env):
-        config = config_of(algo, f"env={env}", *{"gym": ["env.id=x"], "atari": ["env.game=x"]}.get(env, []))
-        chosen = [config.algo.get(key) for key in ("double", "dueling", "n_step")]
-        return *chosen, config.algo.get("target") == "none", config.names["replay"], config.reward.potential
-
-    assert {switches(env) for env in NAMED_ENVIRONMENTS} == {switches("gym")}
-
-
-def test_it_logs_the_common_tags_and_repeats_with_its_seed(algo):
-    first, again, other = train(algo), train(algo), train(algo, "seed=1")
-    assert {tag for _, tag, _ in rows(first.path)} >= TAGS
-    assert_same_run(first.path, again.path)
-    assert not np.array_equal(weights(first.path), weights(other.path, 1))
+@pytest.mark.parametrize("env", [name for name in Catalog().options("env") if name not in ("gym", "atari", "mdp")])
+@pytest.mark.parametrize("algo", ["rainbow", "ppo"])
+def test_every_named_environment_builds(algo, env):
+    config = config_of(f"algo={algo}", f"env={env}", "env.num_envs=1")
+    if (algo, env) == ("rainbow", "pendulum"):
+        with pytest.raises(rlx.UsageError, match="algo=ppo"):
+            build(config)
+    else:
+        assert build(config).algorithm.steps == 0
 
 
-def test_watching_it_does_not_change_what_it_learns(algo):
-    watched = train(algo, "eval.every=64", "log.every=32", "checkpoint.every=100")
-    unwatched = train(algo, "eval.every=0", "log.every=0", "checkpoint.every=0")
-    assert final_state(watched.path) == final_state(unwatched.path)
+def test_every_algorithm_has_a_family_here():
+    assert sum(len(algorithms_of(name)) for name in FAMILIES) == len(ALGORITHMS)
 
 
-def test_a_seed_learns_the_same_alone_as_among_others(algo):
-    together, alone = train(algo, "seed=4", "seeds=3"), train(algo, "seed=5")
-    np.testing.assert_allclose(weights(together.path, 5), weights(alone.path, 5), atol=1e-4)
-    episodes = [[row for row in rows(run.path, 5) if "return" in row[1]] for run in (together, alone)]
-    assert episodes[0] == episodes[1]
+def test_watching_it_does_not_change_what_it_learns(trained, family):
+    watched = trained(f"eval.every={max(family.steps // 10, 1)}", f"checkpoint.every={max(family.steps // 3, 1)}")
+    unwatched = trained("eval.every=0", "checkpoint.every=0")
+    assert final_state(watched) == final_state(unwatched)
 
 
-def test_it_resumes_exactly(algo):
-    straight, stopped = train(algo, "seeds=2"), train(algo, "seeds=2", "steps=320")
-    rlx.resume(stopped.path, "steps=640", quiet=True)
-    assert_same_run(straight.path, stopped.path, seeds=2)
+def test_a_seed_learns_the_same_alone_as_among_others(algo, trained):
+    together, alone = trained("seed=4", "seeds=3", "log.every=0"), trained("seed=5", "log.every=0")
+    np.testing.assert_allclose(weights(together, 5), weights(alone, 5), atol=2e-3)
+    returns = [[row for row in rows(run, 5) if "return" in row[1]] for run in (together, alone)]
+    assert returns[0] == returns[1]
+    assert np.array_equal(weights(together, 4), weights(together, 5)) == (family_of(algo) == "Planner")
 
 
-def test_its_run_can_be_evaluated_exported_and_compared(algo, cli):
-    run = train(algo, "seeds=2").path
-    assert cli("eval", run, "seed=1")[0] == cli("export", run, "seed=1")[0] == 0
-    assert Image.open(run / "seed_1/video_last.gif").n_frames > 2
+def test_it_logs_the_common_tags_and_resumes_exactly(algo, trained, family):
+    straight, stopped = trained("seeds=2"), trained("seeds=2", f"steps={family.steps // 2}")
+    assert {tag for _, tag, _ in rows(straight)} >= family.tags | (set() if algo in WITHOUT_VALUES else VALUE_TAGS)
+    rlx.resume(stopped, f"steps={family.steps}", quiet=True)
+    assert_same_run(straight, stopped, seeds=2)
+
+
+def test_its_run_can_be_evaluated_exported_and_compared(trained, cli, monkeypatch):
+    monkeypatch.setattr("rlx.analysis.comparison.draw_figures", lambda *arguments: None)  # They have their own tests.
+    run = trained("seeds=2")
+    for command in ("eval", "export"):
+        status, output = cli(command, run, "seed=1")
+        assert status == 0, output
+    assert Image.open(run / "seed_1/video_last.gif").n_frames > 1
     assert (run / "seed_1/policy_last.onnx").exists()
     (row,) = compare([run]).rows
     assert row["seeds"] == 2

@@ -3,12 +3,16 @@ import pytest
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 
-import probes
-from helpers import ALGORITHMS, QUICK, advanced, curve, parts_of, probe, summary, train
+import rlx
 
+import probes
+from helpers import QUICK, QUICK_ATARI, advanced, algorithms_of, assert_same_run, curve, parts_of, probe, summary, train
+
+ALGORITHMS = algorithms_of("DQN")
 FAST_LEARNING = (
     *("algo.gamma=0.9", "algo.lr=2e-2", "algo.lr_schedule.steps=3000", "algo.lr_schedule.end=0.02"),
     *("algo.target_every=20", "algo.train_every=4", "network.hidden=[16]", "steps=3000", "eval.every=0"),
+    *("algo.v_min=0", "algo.v_max=20", "algo.atoms=21"),
 )
 
 
@@ -50,31 +54,31 @@ def test_periods_count_environment_steps_whatever_the_number_of_environments(env
     periods = ("algo.train_every=4", "algo.target_every=7", "algo.learning_starts=100", "algo.updates=2")
     algorithm = parts_of(f"env.num_envs={envs}", *periods).algorithm
     updates_at_each_sync = []
-    algorithm.target.move_toward = lambda network: updates_at_each_sync.append(int(algorithm.learner._steps))
+    algorithm.update.sync = lambda: updates_at_each_sync.append(int(algorithm.update.learner._steps))
     advanced(algorithm, 700)
     assert updates_at_each_sync == [2 * max(step // 4 - 25, 0) for step in range(7, 701, 7)]
 
 
 def one_update(algorithm, **changes):
     batch = advanced(algorithm, 64).replay.sample([64])._replace(**changes)
-    return batch, lambda: algorithm._run_update(*batch, algorithm._run_target(batch.next_observation))
+    return batch, lambda: algorithm.update.learn(batch, algorithm.update.price(batch))
 
 
 @pytest.mark.parametrize("double", [False, True])
 def test_the_update_uses_the_networks_in_their_proper_roles(double):
-    algorithm = parts_of(f"algo.double={double}", "algo.gamma=0.5").algorithm
+    algorithm = parts_of(f"algo.double={double}", "algo.gamma=0.5", "algo.value_scale=1").algorithm
     batch, update = one_update(algorithm)
-    for network, q in ((algorithm.network, [1.0, 3.0]), (algorithm.target, [20.0, 8.0])):
+    for network, q in ((algorithm.network, [1.0, 3.0]), (algorithm.update.target, [20.0, 8.0])):
         network.weights.zero_()
         network.by_name()["head.bias"][0] = torch.tensor(q)
     target = batch.reward + batch.discount * (8 if double else 20)
-    assert update().numpy() == pytest.approx(np.abs(np.array([1, 3])[batch.action] - target))
+    assert update().numpy()[..., 0] == pytest.approx(np.abs(np.array([1, 3])[batch.action] - target))
 
 
-@pytest.mark.parametrize("loss", ["huber", "squared"])
+@pytest.mark.parametrize("loss", ["algo.loss=huber", "algo.loss=squared", "algo=c51", "algo=qr_dqn"])
 @pytest.mark.parametrize("weight", [0, 1])
 def test_a_zero_importance_weight_gives_no_gradient(loss, weight):
-    algorithm = parts_of(f"algo.loss={loss}", "algo.batch_size=8", "replay=prioritized").algorithm
+    algorithm = parts_of(loss, "algo.batch_size=8", "replay=prioritized").algorithm
     _, update = one_update(algorithm, weight=np.full((1, 8), weight, np.float32))
     before = algorithm.network.weights.clone()
     update()
@@ -84,11 +88,83 @@ def test_a_zero_importance_weight_gives_no_gradient(loss, weight):
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_an_illegal_action_worth_a_million_is_neither_taken_nor_bootstrapped_from(algo):
     parts = parts_of(*QUICK, *FAST_LEARNING, *probe("Forbidden"), f"algo={algo}", "algo.dueling=false")
-    for network in filter(None, (parts.algorithm.network, parts.algorithm.target)):
-        network.by_name()["head.bias"][0, 1] = 1e6
+    design = parts.algorithm.network.modules[0].design
+    for network in filter(None, (parts.algorithm.network, parts.algorithm.update.target)):
+        bias = network.by_name()["head.plain.bias" if design.noise else "head.bias"]
+        bias.view(design.heads, -1, design.atoms)[:, 1, -1] = 1e6
     metrics = parts.evaluator(advanced(parts.algorithm, 3000).act, [0], 1).metrics()
     assert metrics["eval/return"] == 5
     assert metrics["value/predicted"] == pytest.approx(10, rel=0.05)
+
+
+def test_a_head_learns_only_from_the_transitions_that_its_mask_lets_through():
+    algorithm = parts_of("algo=bootstrapped_dqn", "algo.heads=3", "algo.batch_size=8").algorithm
+    _, update = one_update(algorithm, mask=np.tile([True, False, True], (1, 8, 1)))
+    bias = algorithm.network.by_name()["head.bias"].view(3, 2)
+    before = bias.clone()
+    update()
+    assert (bias != before).any(dim=1).tolist() == [True, False, True]
+
+
+def test_a_mask_is_drawn_once_and_stored():
+    replay = advanced(parts_of("algo=bootstrapped_dqn", "algo.mask_probability=0.3").algorithm, 640).replay
+    once, again = (replay.read(np.arange(640)[None]).mask for _ in range(2))
+    assert np.array_equal(once, again)
+    assert once.mean() == pytest.approx(0.3, abs=0.03)
+
+
+def test_one_head_acts_for_a_whole_episode():
+    greedy = ("algo.epsilon.start=0", "algo.epsilon.end=0", "algo.learning_starts=1e6", "env.num_envs=1")
+    algorithm = parts_of("algo=bootstrapped_dqn", "algo.heads=2", *probe("Forever"), *greedy).algorithm
+    algorithm.network.weights.zero_()
+    algorithm.network.by_name()["head.bias"][0] = torch.tensor([1.0, 0, 0, 1])
+    episodes = advanced(algorithm, 200).replay.read(np.arange(200)[None]).action.reshape(40, 5)
+    assert {tuple(actions) for actions in episodes.tolist()} == {(0,) * 5, (1,) * 5}
+
+
+def test_a_prior_counts_and_never_learns():
+    algorithm = parts_of(*QUICK, "algo=bootstrapped_dqn", "algo.prior_scale=3").algorithm
+    before = {name: tensor.clone() for name, tensor in algorithm.policies().items()}
+    after = advanced(algorithm, 200).policies()
+    assert all(torch.equal(before[name], after[name]) == name.startswith("prior") for name in before if "bias" in name)
+    after["head.weight"].zero_()
+    assert algorithm.network(torch.randn(1, 5, 4)).std(dim=1).min() > 0
+
+
+def test_noisy_layers_explore_and_are_quiet_in_evaluation():
+    algorithm = parts_of("algo=rainbow", *probe("Forever"), "algo.learning_starts=1e6", "algo.noise_scale=5").algorithm
+    assert set(advanced(algorithm, 400).replay.read(np.arange(400)[None]).action.ravel()) == {0, 1}
+    values = {advanced(algorithm, steps).act(np.ones((1, 1), np.float32), None)[1].item() for steps in (440, 480)}
+    assert len(values) == 1
+
+
+def test_returns_beyond_the_atoms_are_reported():
+    run = train("algo=c51", *probe("Countdown"), "env.kwargs.pay=500").path
+    assert "algo.v_max=100" in (run / "train.log").read_text()
+
+
+def test_overlapped_work_gives_the_same_run_on_one_thread_or_two_and_resumes():
+    fast = (*QUICK_ATARI, "algo=fast_dqn", "env=breakout", "algo.train_every=2", "algo.target_every=25", "steps=160")
+    fast += ("eval.every=80", "log.every=40")
+    inline, threaded = train(*fast, "threads=1"), train(*fast, "threads=2", "steps=80")
+    rlx.resume(threaded.path, "steps=160", quiet=True)
+    assert_same_run(inline.path, threaded.path)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "words"),
+    [
+        ("algo=c51 algo.loss=huber", "algo.loss=huber has no meaning with algo.distribution=categorical"),
+        ("algo=qr_dqn algo.loss=squared", "algo.loss=squared has no meaning with algo.distribution=quantile"),
+        ("algo=c51 algo.v_min=5 algo.v_max=5", "algo.v_min below algo.v_max"),
+        ("algo.mask_probability=0.5", "algo.heads=1"),
+        ("algo=naive_dqn algo.overlap=true", "algo.overlap=true"),
+        ("algo=rainbow algo.target=none", "algo.double=true"),
+    ],
+)
+def test_switches_that_have_no_meaning_together_are_refused_by_name(overrides, words):
+    with pytest.raises(rlx.UsageError, match=words):
+        parts_of(*overrides.split())
 
 
 @pytest.mark.parametrize(
@@ -128,8 +204,8 @@ def test_an_update_stays_on_its_device_and_reads_nothing_back(overrides, monkeyp
     assert all(tensor.device == elsewhere for tensor in algorithm.network.modules[1].state_dict().values())
 
     with FakeTensorMode(allow_non_fake_inputs=True):
-        errors = algorithm._run_update(*batch, algorithm._run_target(batch.next_observation))
-        actions, _ = algorithm._run_greedy(batch.observation, batch.next_legal)
+        errors = algorithm.update.learn(batch, algorithm.update.price(batch))
+        actions, _ = algorithm._run_vote(batch.observation, batch.next_legal)
         assert errors.device == actions.device == elsewhere
         with pytest.raises(RuntimeError, match="device"):
             errors + torch.ones(errors.shape)

@@ -72,7 +72,7 @@ def test_a_game_is_logged_whole_and_unclipped_while_lives_end_the_learned_return
     step = simulator.step
     simulator.step = lambda *arguments: raw.append(step(*arguments)) or raw[-1]
     while not algorithm.collector.episodes[0]:
-        algorithm.iterate()
+        algorithm.iterate(10**6)
 
     batch, report = algorithm.replay.read(np.arange(algorithm.steps)[None]), algorithm.report()
     score = sum(outcome.reward[0] for outcome in raw)

@@ -14,7 +14,7 @@ from rlx.learning.stack import Stack
 from rlx.learning.tape import Tape
 from rlx.networks.mlp import MLP
 
-from helpers import QUICK, advanced, parts_of
+from helpers import QUICK, QUICK_ON_POLICY, advanced, parts_of
 
 CPU = torch.device("cpu")
 
@@ -54,21 +54,26 @@ def test_each_seed_learns_as_it_would_alone_with_stock_adam_and_clipping(recorda
 @pytest.mark.parametrize(
     "overrides",
     [
-        ("algo=double_dqn", "algo.dueling=max", "replay=prioritized", "network.layer_norm=true"),
-        ("algo.target=average", "algo.loss=huber", "algo.n_step=3", "env=gym", "env.id=Taxi-v4"),
-        ("network=custom", "network._target_=probes:Recorded"),
+        (*QUICK, "algo=double_dqn", "algo.dueling=max", "replay=prioritized", "network.layer_norm=true"),
+        (*QUICK, "algo.target=average", "algo.loss=huber", "algo.n_step=3", "env=gym", "env.id=Taxi-v4"),
+        (*QUICK, "network=custom", "network._target_=probes:Recorded"),
+        (*QUICK, "algo=rainbow"),
+        (*QUICK, "algo=qr_dqn", "algo.heads=2", "algo.prior_scale=1", "algo.mask_probability=0.5"),
+        (*QUICK_ON_POLICY, "algo=ppo", "env=pendulum", "algo.batch_size=32"),
+        (*QUICK_ON_POLICY, "algo=actor_critic", "algo.critic=action_input", "algo.target=expected"),
     ],
 )
 def test_a_tape_gives_the_very_same_bits_as_running_the_code(overrides):
     def trained(records):
-        algorithm = parts_of(*QUICK, "seeds=2", *overrides).algorithm
-        for program in (algorithm._run_update, algorithm._run_target, algorithm._run_greedy):
-            program._records = records
+        algorithm = parts_of("seeds=2", *overrides).algorithm
+        for part in (*vars(algorithm).values(), *vars(algorithm.update).values()):
+            if isinstance(part, Program):
+                part._records = records
         torch.manual_seed(0)
         return advanced(algorithm, 300)
 
     taped, eager = trained(True), trained(False)
-    assert taped._run_update._recordings
+    assert taped.update._run_step._recordings
     assert torch.equal(taped.network.weights, eager.network.weights)
 
 

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -6,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rlx.envs.observations import ObservationFormat
+from rlx.networks.cnn import NatureCNN
 from rlx.networks.encoder import VectorEncoder
-from rlx.networks.nature_cnn import NatureCNN
 from rlx.networks.shared_patches import distinct_patches
 
 from helpers import advanced, parts_of
@@ -47,9 +49,8 @@ def noise(share, shape):
 def test_sharing_patches_changes_neither_outputs_nor_gradients(make_images):
     images = torch.from_numpy(make_images())
     torch.manual_seed(0)
-    network = NatureCNN(images.shape[1:], hidden=[16], layer_norm=False)
+    network = NatureCNN(images.shape[1:], SimpleNamespace(background=80.0), hidden=[16], layer_norm=False)
     direction = torch.randn(len(images), 16)
-    network.background.fill_(80)
     shared, plain = network(images), network((images.float() - 80) / 128)
     torch.testing.assert_close(shared, plain, atol=1e-6, rtol=1e-5)
     gradients = (torch.autograd.grad(output, network.parameters(), direction) for output in (shared, plain))

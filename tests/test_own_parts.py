@@ -88,7 +88,7 @@ def test_an_atari_run_is_filmed_in_colour_scored_against_humans_and_exported(cli
 
 def test_batch_norm_and_dropout_behave():
     algorithm = advanced(parts_of(*QUICK, *CUSTOM, "seeds=2", "algo.target_every=40").algorithm, 200)
-    online, target = algorithm.network.by_name(), algorithm.target.by_name()
+    online, target = algorithm.network.by_name(), algorithm.update.target.by_name()
     torch.testing.assert_close(online, target, atol=0, rtol=0)
     assert online["features.torso.layers.1.num_batches_tracked"].tolist() == [17, 17]
     assert not torch.equal(*online["features.torso.layers.1.running_mean"])

@@ -31,8 +31,10 @@ def demand(*, envs=1, seeds=1, n_step=1, batch_size=4, frames=False):
 def add_episode(replay, rewards, *, terminates, start=0):
     for time, reward in enumerate(rewards):
         at = np.array([[start + time]])
-        terminal = np.array([terminates and time == len(rewards) - 1])
-        replay.add(Step(at, np.array([time == 0]), np.zeros(1), np.array([reward]), at + 1, None, terminal))
+        ended = np.array([time == len(rewards) - 1])
+        replay.add(
+            Step(at, np.array([time == 0]), np.zeros(1), np.array([reward]), at + 1, None, ended & terminates, ended)
+        )
 
 
 def everything(replay):
@@ -76,7 +78,7 @@ def test_replay_agrees_with_a_list_at_every_index(envs, seeds, n_step, rows, fra
         # A terminal that does not end the episode is a lost life.
         terminal, ended = random.random((2, copies)) < ending
         action, reward = random.integers(9, size=(2, copies))
-        history.append(step := Step(observation, first, action, reward, after(observation), None, terminal))
+        history.append(step := Step(observation, first, action, reward, after(observation), None, terminal, ended))
         replay.add(step)
         observation, first = step.next_observation.copy(), ended
         observation[ended] = after(empty)[ended]
@@ -138,7 +140,7 @@ def test_naive_dqn_uses_each_transition_once():
     collected = []
     while algorithm.steps < 60:
         collected.append(algorithm.collector.observation)
-        algorithm.iterate()
+        algorithm.iterate(60)
     assert np.array_equal(np.concatenate([batch.observation[0] for batch in used]), np.concatenate(collected))
 
 
@@ -163,8 +165,7 @@ def test_the_rank_tree_agrees_with_sorting(assignments):
 
 def with_errors(replay, errors):
     add_episode(replay, [0] * len(errors), terminates=False)
-    replay._sampled = np.arange(len(errors))[None]
-    replay.reprioritize(np.array([errors]))
+    replay.reprioritize(np.arange(len(errors))[None], np.array([errors]))
     return replay
 
 

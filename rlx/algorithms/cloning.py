@@ -38,7 +38,7 @@ class BehaviorCloning(PolicyAlgorithm):
     ) -> None:
         if dataset is None:
             raise UsageError(
-                "algo=behavior_cloning learns from recorded play. Make some with rlx record, and set algo.dataset=FOLDER."
+                "algo=behavior_cloning needs recorded play. Make some with rlx record, and set algo.dataset=FOLDER."
             )
         setup.refuse_replay("plays no episodes")
         design = Design(True, "none", False, normalise_observations)

@@ -29,7 +29,7 @@ class ObservationScaling(Stateful):
 
 
 class ReturnScaling(Stateful):
-    """Sets an `ActorCritic`'s `scale` to the root mean square of the discounted sum of each episode's rewards so far."""
+    """Sets an `ActorCritic`'s `scale` to the root mean square of each episode's discounted rewards so far."""
 
     saved = ("_moments", "_sums")
 

@@ -30,7 +30,7 @@ class Design:
 
 
 class ActorCritic(nn.Module):
-    """Observations in; the policy's outputs and then the critic's, side by side. The critic's are in units of `scale`."""
+    """Observations in; the policy's outputs and then the critic's, which are in units of `scale`."""
 
     scale: Tensor
 
@@ -65,7 +65,7 @@ class ActorCritic(nn.Module):
         if self.policy:
             outputs.append(self.policy(features))
         if self.log_deviation is not None:
-            outputs.append(self.log_deviation.expand(len(features), -1))
+            outputs.append(self.log_deviation.expand(features.shape[0], -1))
         if self.critic:
             outputs.append(self.critic(self.critic_features.of_encoded(inputs) if self.critic_features else features))
         return torch.cat(outputs, dim=-1) if len(outputs) > 1 else outputs[0]

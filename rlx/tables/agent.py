@@ -15,9 +15,7 @@ LANE = np.dtype(
     [("random", np.uint64), ("score", float)]
     + [(name, np.int64) for name in ("state", "action", "time", "length", "pending", "episodes")]
 )
-ENTRY = np.dtype(
-    [("reward", float), ("state", np.int32), ("action", np.int32), ("first", bool), ("last", bool)], align=True
-)
+ENTRY = np.dtype([("reward", float)] + [(name, np.int32) for name in ("state", "action", "first", "last")])
 MEMORY = np.dtype(
     [("gain", float), ("discount", float)] + [(name, np.int32) for name in ("state", "action", "next_state")]
 )

@@ -40,7 +40,7 @@ class Bellman:
         return np.where(self.model.legal, q, -np.inf)
 
     def sweep(self, values: Array, policy: Array | None, *, in_place: bool) -> Array:
-        """Back up every state under the policy or, with none, by its best action. Returns the largest and mean change."""
+        """Back up every state under the policy, or else by its best action. Returns the largest and mean change."""
         matrix, source = self._transitions, values if in_place else values.copy()
         weights = self.model.legal if policy is None else policy
         parts = matrix.indptr, matrix.indices, matrix.data, self._reward

@@ -1,0 +1,122 @@
+"""Recording play, and learning from recordings."""
+
+import warnings
+from pathlib import Path
+
+import gymnasium
+import minari
+import numpy as np
+import pytest
+from minari.data_collector import EpisodeBuffer
+
+import rlx
+
+import probes
+from helpers import BRIEF, QUICK_ATARI, assert_same_run, latest, probe, train
+
+
+def made_by_minari(env, policy, monkeypatch, episodes=40):
+    """A data set that rlx had no part in. Returns its id."""
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(Path("store").absolute()))
+    buffers = []
+    for seed in range(episodes):
+        observations, steps = [env.reset(seed=seed)[0]], []
+        while not steps or not any(steps[-1][2:]):
+            observation, *outcome, _ = env.step(action := policy(env.unwrapped))
+            observations.append(observation)
+            steps.append((action, *outcome))
+        columns = dict(zip(("actions", "rewards", "terminations", "truncations"), map(list, zip(*steps))))  # noqa: B905
+        buffers.append(EpisodeBuffer(observations=observations, **columns))
+    with warnings.catch_warnings(action="ignore"):
+        minari.create_dataset_from_buffers("theirs-v0", buffers, env=env)
+    return "theirs-v0"
+
+
+def test_a_recording_is_a_minari_data_set_of_real_play(recording):
+    episodes = list(minari.MinariDataset(recording / "data").iterate_episodes())
+    assert len(episodes) == 12
+    env = gymnasium.make("CartPole-v1")
+    env.reset()
+    env.unwrapped.state = episodes[0].observations[0].astype(float)
+    steps = [env.step(action) for action in episodes[0].actions]
+    np.testing.assert_allclose([step[0] for step in steps], episodes[0].observations[1:], atol=1e-4)
+    assert [step[2] for step in steps] == episodes[0].terminations.tolist()
+
+
+def test_cloning_learns_from_any_minari_data_set_with_offset_actions(monkeypatch):
+    name = made_by_minari(gymnasium.make("Guess-v0"), lambda env: env.answer - 1, monkeypatch)
+    found = latest("algo=behavior_cloning", *probe("Guess"), f"algo.dataset={name}", "steps=12800", "algo.lr=1e-2")
+    assert found["eval/accuracy"] == found["eval/return"] == 1
+
+
+def test_accuracy_is_measured_on_episodes_that_were_not_learned(monkeypatch):
+    random = np.random.default_rng(0)
+    name = made_by_minari(gymnasium.make("CartPole-v1"), lambda env: random.integers(2), monkeypatch, episodes=8)
+    overfit = ("algo.held_out=0.5", "algo.lr=1e-2", "steps=1e5", "eval.every=0")
+    found = latest("algo=behavior_cloning", f"algo.dataset={name}", *overfit)
+    assert found["train/loss"] < 0.2
+    assert found["eval/accuracy"] < 0.7
+
+
+def test_cloning_continuous_actions(monkeypatch):
+    name = made_by_minari(gymnasium.make("Aim-v0"), lambda env: np.array([12, -env.goal], np.float32), monkeypatch)
+    found = latest("algo=behavior_cloning", *probe("Aim"), f"algo.dataset={name}", "steps=64000", "algo.lr=3e-3")
+    assert found["eval/action_error"] < 0.2
+
+
+@pytest.mark.parametrize("kind", ["nested", "pixels"])
+def test_recorded_observations_come_back_exactly(kind, cli):
+    task = (*probe("Guess"), f"env.kwargs.kind={kind}")
+    assert cli("record", train(*task, "steps=8").path, "episodes=5", "--out", "set")[0] == 0
+    stored = minari.MinariDataset("set/data")
+    assert stored.observation_space == probes.Guess(kind).observation_space
+    if kind == "pixels":
+        assert set(np.unique(stored[0].observations)) == {0, 255}
+    assert train("algo=behavior_cloning", *task, "algo.dataset=set", base=BRIEF).failures == {}
+
+
+def test_atari_play_is_recorded_and_pretrained_on(cli):
+    atari = (*QUICK_ATARI, "env=breakout", "steps=16")
+    assert cli("record", train(*atari).path, "--out", "set")[0] == 0
+    assert "train/loss" in train(*atari, "algo.dataset=set", "algo.pretrain_updates=3").summaries[0]["latest"]
+
+
+def test_a_pretrained_network_plays_well_before_learning_from_its_own_play(monkeypatch):
+    name = made_by_minari(gymnasium.make("Guess-v0"), lambda env: env.answer - 1, monkeypatch)
+    settings = (*probe("Guess"), "steps=8", "eval.episodes=30", "algo.pretrain_updates=150")
+    assert train(*settings).returns[0] < 1 == train(*settings, f"algo.dataset={name}").returns[0]
+
+
+def test_a_pretrained_table_knows_the_experts_values(cli):
+    expert = train("algo=value_iteration", "env=gridworld", "env.layout=jumps", base=()).path
+    assert cli("record", expert, "episodes=40", "epsilon=0.5", "--out", "set")[0] == 0
+    settings = ("algo=q_learning", "env=gridworld", "env.layout=jumps", "steps=1")
+    assert latest(*settings, "algo.dataset=set")["value/error"] < 1 < 10 < latest(*settings)["value/error"]
+
+
+def test_a_pretrained_run_resumes_exactly(recording):
+    settings = ("algo=double_dqn", f"algo.dataset={recording}", "algo.pretrain_updates=20", "seeds=2")
+    straight, stopped = train(*settings).path, train(*settings, "steps=320").path
+    rlx.resume(stopped, "steps=640", quiet=True)
+    assert_same_run(straight, stopped, seeds=2)
+
+
+@pytest.mark.parametrize("algo", ["behavior_cloning", "dqn"])
+def test_a_data_set_that_does_not_fit_is_refused_with_both_spaces(algo, recording, cli):
+    status, output = cli("train", f"algo={algo}", "env=acrobot", f"algo.dataset={recording}")
+    assert status == 2
+    assert all(words in output for words in ("(4,)", "(6,)", "Discrete(2)", "Discrete(3)"))
+    assert not Path("outputs").exists()
+
+
+@pytest.mark.parametrize(("dataset", "words"), [("null", "rlx record"), ("nowhere", "neither"), (".", "neither")])
+def test_a_missing_data_set_is_named(dataset, words, cli, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(Path("store").absolute()))
+    status, output = cli("train", "algo=behavior_cloning", f"algo.dataset={dataset}")
+    assert (status, words in output) == (2, True)
+
+
+def test_recording_overwrites_nothing(recording, cli):
+    before = (recording / "data/main_data.hdf5").read_bytes()
+    assert cli("record", recording.parent / "run", "--out", recording)[0] == 2
+    assert (recording / "data/main_data.hdf5").read_bytes() == before

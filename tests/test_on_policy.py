@@ -1,0 +1,186 @@
+import math
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
+
+import rlx
+from rlx.algorithms.signals import Signals
+
+from helpers import (
+    QUICK_ATARI,
+    QUICK_ON_POLICY,
+    advanced,
+    algorithms_of,
+    assert_same_run,
+    latest,
+    parts_of,
+    probe,
+    rows,
+    train,
+)
+
+FAST_LEARNING = (
+    *("algo.gamma=0.9", "algo.lr=2e-2", "algo.lr_schedule.steps=6400", "algo.train_every=32", "env.num_envs=8"),
+    *("network.hidden=[16]", "steps=6400", "eval.every=0", "eval.episodes=5", "algo.epsilon.steps=2000"),
+)
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        "algo=deep_sarsa",
+        "algo=deep_sarsa algo.target=expected algo.n_step=3",
+        "algo=actor_critic",
+        "algo=actor_critic algo.critic=action_input algo.target=expected algo.shared_torso=true",
+        "algo=a2c",
+        "algo=ppo algo.epochs=2",
+    ],
+)
+def test_a_time_limit_is_not_death_and_a_termination_is(overrides):
+    def predicted(name):
+        return latest(*overrides.split(), *FAST_LEARNING, *probe(name))["value/predicted"]
+
+    assert predicted("Forever") == pytest.approx(10, rel=0.03)
+    assert predicted("Countdown") == pytest.approx(1, rel=0.03)
+
+
+def test_a_time_limit_bootstraps_from_the_last_observation_and_not_the_reset():
+    overrides = ("env.kwargs.length=9", "env.time_limit=2", "env.num_envs=1", "algo.train_every=4", "algo.gamma=0.5")
+    algorithm = parts_of("algo=a2c", *probe("Countdown"), *overrides, "algo.normalise_returns=false").algorithm
+    last, second = algorithm.act(np.array([[7.0], [8.0]], np.float32), None)[1]
+    batches = []
+    algorithm.update.step = batches.append
+    advanced(algorithm, 4)
+    cut = 1 + 0.5 * last
+    assert batches[0]["target"][0] == pytest.approx([1 + 0.5 * (0.05 * second + 0.95 * cut), cut] * 2, abs=1e-6)
+
+
+def test_sarsa_bootstraps_from_the_action_that_it_then_takes():
+    settings = ("env.num_envs=1", "algo.train_every=1", "algo.gamma=0.5", "algo.normalise_returns=false")
+    algorithm = parts_of("algo=deep_sarsa", *probe("Endless"), *settings).algorithm
+    algorithm.network.weights.zero_()
+    algorithm.network.by_name()["critic.bias"][0] = torch.tensor([2.0, 10.0])
+    batches = []
+    algorithm.update.step = batches.append
+    advanced(algorithm, 30)
+    actions, targets = (np.array([batch[name].item() for batch in batches]) for name in ("action", "target"))
+    assert set(actions) == {0, 1}
+    assert targets[:-1].tolist() == np.array([2, 6])[actions[1:]].tolist()
+
+
+@pytest.mark.parametrize(
+    ("actor", "critic", "advantages"),
+    [("return", "none", [2, 2, 8, 8]), ("advantage", "state", [1, -1, 3, 1]), ("elite", "none", [1, 1])],
+)
+def test_monte_carlo_methods_use_the_return_as_observed(actor, critic, advantages):
+    # The first episode terminates, and the second meets a time limit.
+    episodes = {
+        "action": np.arange(4),
+        "reward": np.array([1.0, 2, 4, 8]),
+        "value": np.array([1.0, 3, 5, 7]),
+        "terminal": np.array([False, True, False, False]),
+        "ended": np.array([False, True, False, True]),
+    }
+    signals = Signals(1, actor, critic, "monte_carlo", 0.5, 1, 1, 50, normalise_advantages=False)
+    (batch,) = signals.of_episodes([episodes], np.ones((1, 1)))
+    assert batch["advantage"].tolist() == advantages
+    assert batch["action"].tolist() == [0, 1, 2, 3][-len(advantages) :]
+
+
+@pytest.mark.parametrize(
+    ("actor", "critic", "advantages"), [("q", "per_action", [3, 6]), ("advantage", "state", [1, 1])]
+)
+def test_actor_critic_has_no_baseline_and_a2c_has(actor, critic, advantages):
+    columns = {"reward": [1, 2], "value": [3, 6], "next_value": [3, 6], "last_value": [0, 0], "action": [0, 0]}
+    table = {name: np.reshape(column, (2, 1, 1)) for name, column in columns.items()}
+    table["ended"] = table["terminal"] = np.zeros((2, 1, 1), bool)
+    signals = Signals(1, actor, critic, "sampled" if actor == "q" else "gae", 0.5, 1, 0, 0, normalise_advantages=False)
+    batch = signals.of_rollout(table, np.array([[10]]), np.ones((1, 1)))
+    assert (batch["advantage"][0].tolist(), batch["target"][0].tolist()) == (advantages, [4, 7])
+    assert {tag: value.item() for tag, value in signals.report().items()} == {
+        "train/td_error": 1,
+        "train/critic_bias": -1,
+        "train/explained_variance": 1,
+    }
+
+
+def two_rows(seeds=1):
+    columns = {"log_prob": np.log([0.25, 0.5]), "advantage": [2, -1], "target": [3, 0], "weight": [0.5, 0.5]}
+    batch = {name: np.array([column] * seeds, np.float32) for name, column in columns.items()}
+    return batch | {"observation": np.ones((seeds, 2, 4), np.float32), "action": np.array([[0, 1]] * seeds)}
+
+
+@pytest.mark.parametrize(("algo", "policy_loss"), [("a2c", (2 - 1) * math.log(2) / 2), ("ppo", (-1.2 * 2 + 1) / 2)])
+def test_the_whole_loss_by_hand(algo, policy_loss):
+    update = parts_of(f"algo={algo}", "algo.entropy_bonus=0.1", "algo.critic_weight=0.5").algorithm.update
+    update.network.weights.zero_()
+    update.step(two_rows())
+    report = update.report()
+    assert report["train/loss"] == pytest.approx(policy_loss - 0.1 * math.log(2) + 0.5 * 9 / 2)
+    assert report["train/entropy"] == pytest.approx(math.log(2))
+    if algo == "ppo":
+        assert report["train/clip_fraction"] == 0.5
+        assert report["train/approx_kl"] == pytest.approx((1 - math.log(2)) / 2)
+
+
+@pytest.mark.parametrize("algo", algorithms_of("OnPolicy"))
+def test_it_finds_the_better_legal_action(algo):
+    assert latest(f"algo={algo}", *probe("Forbidden"), *FAST_LEARNING, "steps=1600")["eval/return"] == 5
+
+
+@pytest.mark.parametrize("algo", ["a2c", "ppo"])
+def test_continuous_actions_are_learned_and_exported_with_their_normalisation(algo, cli):
+    run = train(f"algo={algo}", *probe("Aim"), *FAST_LEARNING, "algo.train_every=64", "algo.lr=1e-2", base=()).path
+    assert cli("export", run, "--out", "policy.onnx")[0] == 0
+    observations = np.array([[1001.3], [1002.7]], np.float32)
+    (actions,) = onnxruntime.InferenceSession("policy.onnx").run(["action"], {"observation": observations})
+    np.testing.assert_allclose(actions, [[12, -1.3], [12, -2.7]], atol=0.4)
+    np.testing.assert_allclose(list(map(rlx.load_policy(run), observations)), actions, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        ("algo=ppo", "env=pendulum", "algo.batch_size=40"),
+        ("algo=a2c", "network=custom", "network._target_=probes:Regularised"),
+        ("algo=ppo", "env=pong", *QUICK_ATARI[-4:], "algo.epochs=1", "algo.train_every=100"),
+    ],
+)
+def test_it_resumes_exactly_in_the_middle_of_a_rollout(overrides):
+    straight, stopped = (train(*overrides, f"steps={steps}", base=QUICK_ON_POLICY).path for steps in (400, 320))
+    rlx.resume(stopped, "steps=400", quiet=True)
+    assert_same_run(straight, stopped)
+
+
+def test_a_baseline_lowers_the_measured_variance_and_measuring_changes_nothing():
+    settings = ("algo=reinforce_baseline", *probe("Forever"), *FAST_LEARNING, "algo.train_every=40", "steps=2000")
+    measured, plain = (rows(train(*settings, f"algo.measure_variance={on}", base=()).path) for on in (True, False))
+    assert [row for row in measured if not row[1].startswith("gradient/")] == plain
+    last = {tag: value for _, tag, value in measured}
+    assert 0 < last["gradient/variance"] < last["gradient/variance_without_baseline"] / 2
+
+
+def test_an_update_stays_on_its_device_and_reads_nothing_back(monkeypatch):
+    monkeypatch.setattr("rlx.run.build.choose_device", lambda name: torch.device("meta"))
+    update = parts_of("algo=ppo", "seeds=2").algorithm.update
+    with FakeTensorMode(allow_non_fake_inputs=True):
+        update.step(two_rows(seeds=2))
+    assert update.network.weights.is_meta
+
+
+@pytest.mark.parametrize(
+    ("overrides", "words"),
+    [
+        ("algo=ppo replay=prioritized", "replay=prioritized has no meaning"),
+        ("algo=actor_critic env=pendulum", "use algo=ppo"),
+        ("algo=actor_critic algo.critic=state", "algo.actor=q has no meaning with algo.critic=state"),
+        ("algo=reinforce algo.n_step=3", "algo.n_step=3 has no meaning"),
+        ("algo=ppo algo.train_every=1e12", "Lower algo.train_every"),
+    ],
+)
+def test_what_has_no_meaning_is_refused(overrides, words):
+    with pytest.raises(rlx.UsageError, match=words):
+        parts_of(*overrides.split())
