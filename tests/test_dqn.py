@@ -87,7 +87,8 @@ def test_a_zero_importance_weight_gives_no_gradient(loss, weight):
 
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_an_illegal_action_worth_a_million_is_neither_taken_nor_bootstrapped_from(algo):
-    parts = parts_of(*QUICK, *FAST_LEARNING, *probe("Forbidden"), f"algo={algo}", "algo.dueling=false")
+    plain = ("algo.dueling=false", "algo.n_step=1")  # Longer windows would take in the rewards of random play.
+    parts = parts_of(*QUICK, *FAST_LEARNING, *probe("Forbidden"), f"algo={algo}", *plain)
     design = parts.algorithm.network.modules[0].design
     for network in filter(None, (parts.algorithm.network, parts.algorithm.update.target)):
         bias = network.by_name()["head.plain.bias" if design.noise else "head.bias"]
@@ -136,6 +137,14 @@ def test_noisy_layers_explore_and_are_quiet_in_evaluation():
     assert set(advanced(algorithm, 400).replay.read(np.arange(400)[None]).action.ravel()) == {0, 1}
     values = {advanced(algorithm, steps).act(np.ones((1, 1), np.float32), None)[1].item() for steps in (440, 480)}
     assert len(values) == 1
+
+
+def test_an_averaged_policy_lags_behind_and_changes_nothing_that_is_learned():
+    plain, averaged = (advanced(parts_of(*QUICK, f"algo.average_steps={n}").algorithm, 196) for n in (0, 16))
+    before = averaged.policy.network.weights.clone()
+    assert torch.equal(advanced(plain, 200).network.weights, advanced(averaged, 200).network.weights)
+    torch.testing.assert_close(averaged.policy.network.weights, 0.75 * before + 0.25 * plain.network.weights)
+    assert not torch.equal(averaged.policies()["head.bias"], plain.policies()["head.bias"])
 
 
 def test_returns_beyond_the_atoms_are_reported():
@@ -205,7 +214,7 @@ def test_an_update_stays_on_its_device_and_reads_nothing_back(overrides, monkeyp
 
     with FakeTensorMode(allow_non_fake_inputs=True):
         errors = algorithm.update.learn(batch, algorithm.update.price(batch))
-        actions, _ = algorithm._run_vote(batch.observation, batch.next_legal)
+        actions, _ = algorithm.policy._run_vote(batch.observation, batch.next_legal)
         assert errors.device == actions.device == elsewhere
         with pytest.raises(RuntimeError, match="device"):
             errors + torch.ones(errors.shape)

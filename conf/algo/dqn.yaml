@@ -42,6 +42,7 @@ algo:
     decay: linear
   adam_eps: 1e-8
   max_grad_norm: 10.0   # For each seed; null for no clipping.
+  average_steps: 0      # Evaluate and save a moving average of the weights, over about so many steps.
   dataset: null         # A Minari data set of expert play, to pretrain on: its folder or its id.
   pretrain_updates: 2_000
   expert_every: 4       # Afterwards, one more update on it in every so many rounds; 0 for none.

@@ -20,7 +20,7 @@ reward:
   clip: true
 
 eval:
-  every: ${oc.select:suggested.atari_eval_every,50_000}
+  every: 50_000
   episodes: 5
   epsilon: 0.001
   max_steps: 27_000

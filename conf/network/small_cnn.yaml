@@ -1,4 +1,4 @@
 # A light network for games, which looks at what moves.
 _target_: rlx.networks.cnn:SmallCNN
-hidden: [256]
+hidden: [128]
 layer_norm: true

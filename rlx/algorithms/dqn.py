@@ -8,6 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from rlx.algorithms.base import Algorithm, Setup, diverged, split_by_seed
+from rlx.algorithms.q_policy import QPolicy
 from rlx.algorithms.q_update import QUpdate
 from rlx.core.errors import UsageError
 from rlx.core.helper import Helper
@@ -24,7 +25,7 @@ from rlx.replay.buffer import Batch, Demand, Replay
 from rlx.replay.demonstrations import Demonstrations
 from rlx.replay.uniform import NoReplay
 from rlx.rules.exploration import epsilon_greedy
-from rlx.rules.q_learning import Dueling, Loss, greedy, vote
+from rlx.rules.q_learning import Dueling, Loss, greedy
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +35,17 @@ _SAMPLES_AT_ONCE = 256
 class DQN(Algorithm):
     """conf/algo/dqn.yaml explains each setting."""
 
-    saved = ("steps", "update", "replay", "collector", "_exploration", "_acting_head", "_expert", "_pretrained")
+    saved = (
+        "steps",
+        "update",
+        "policy",
+        "replay",
+        "collector",
+        "_exploration",
+        "_acting_head",
+        "_expert",
+        "_pretrained",
+    )
     collector: Collector
 
     def __init__(
@@ -69,6 +80,7 @@ class DQN(Algorithm):
         lr_schedule: Schedule,
         adam_eps: Positive,
         max_grad_norm: Positive | None,
+        average_steps: Natural,
         dataset: DatasetName | None,
         pretrain_updates: Natural,
         expert_every: Natural,
@@ -112,6 +124,7 @@ class DQN(Algorithm):
             max_grad_norm=max_grad_norm,
         )
         self.network = self.update.network
+        self.policy = QPolicy(self.network, returns, average_steps)
         self.collector = Collector(task, seeds, setup.rewards, gamma, setup.threads // self.torch_users)
         self._exact = exact_for_network(task, setup.rewards, gamma) if setup.trains else None
         self._expert = None
@@ -127,11 +140,7 @@ class DQN(Algorithm):
         self._updates_at_once = max(_SAMPLES_AT_ONCE // batch_size, 1) if is_still else 1
         self._helper = Helper(threaded=self.torch_users > 1)
         self._has_warned_of_support = False
-        self._run_q = Program(self._q, self.network)
-        self._run_heads = Program(
-            lambda x, legal: greedy(self._q(x), None if legal is None else legal[..., None, :])[0], self.network
-        )
-        self._run_vote = Program(lambda x, legal: vote(self._q(x), legal), self.network)
+        self._run_heads = Program(self._best_by_head, self.network)
 
     def __exit__(self, *exception: object) -> None:
         self._helper.close()
@@ -154,6 +163,7 @@ class DQN(Algorithm):
                         self.replay.reprioritize(self.replay.sampled, errors.numpy(force=True).mean(axis=-1))
                 self._end_round(due, syncs)
         self.steps += self.stride
+        self.policy.follow(self.stride, self.steps)
 
     def _iterate_overlapped(self) -> None:
         """The helper samples and prices the batches and then steps the environments, while this thread learns.
@@ -225,27 +235,23 @@ class DQN(Algorithm):
         uniform = self._exploration.uniform(self.stride).ravel()
         return epsilon_greedy(best, self._epsilon(self.steps), uniform, self._actions, collector.legal)
 
-    def act(self, observation: Array, legal: Array | None) -> tuple[Array, Array]:
-        self.update.noise.clear()
-        action, value = self._run_vote(*split_by_seed(self._seeds, observation, legal))
-        return action.numpy(force=True).flatten(), value.numpy(force=True).flatten()
+    def _best_by_head(self, observation: Tensor, legal: Tensor | None) -> Tensor:
+        q = self.update.returns.mean(self.network(observation))
+        return greedy(q, None if legal is None else legal[..., None, :])[0]
 
-    def _q(self, observation: Tensor) -> Tensor:
-        return self.update.returns.mean(self.network(observation))
+    def act(self, observation: Array, legal: Array | None) -> tuple[Array, Array]:
+        return self.policy.act(*split_by_seed(self._seeds, observation, legal))
 
     def policies(self) -> dict[str, Tensor]:
-        return self.network.by_name()
+        return self.policy.network.by_name()
 
     def actor(self, position: int) -> GreedyActor:
-        self.update.noise.clear()
-        return GreedyActor(self.network.modules[position], self.update.returns)
+        return self.policy.actor(position)
 
     def assess(self) -> dict[str, Array]:
         if self._exact is None:
             return {}
-        self.update.noise.clear()
-        states = np.tile(self._exact.observations, (self._seeds, 1, 1))
-        return self._exact.errors(self._run_q(states).numpy(force=True).mean(axis=-2))
+        return self._exact.errors(self.policy.values(np.tile(self._exact.observations, (self._seeds, 1, 1))))
 
     def report(self) -> dict[str, Array]:
         self._check_support()

@@ -32,7 +32,7 @@ PANELS = {
     "value": Panel("Predicted (solid) and realised (dashed) value", {"value/predicted": "-", "value/realised": "--"}),
     "train_return": Panel("Training return", {"train/return": "-"}),
     "value_error": Panel("RMS error against exact values", {"value/error": "-"}),
-    "first_action_mistakes": Panel("Share of episodes that open with a mistake", {"train/first_action_mistakes": "-"}),
+    "first_action_mistakes": Panel("Share of wrong first actions", {"train/first_action_mistakes": "-"}),
     "overestimation": Panel("Predicted − realised value", {"value/overestimation": "-"}),
     "accuracy": Panel("Accuracy on held-out episodes", {"eval/accuracy": "-"}),
 }
@@ -97,7 +97,7 @@ def _draw(axes: Axes, panel: Panel, groups: list[Group]) -> None:
 def _leave_out_early_depths(axes: Axes) -> None:
     """A random start can score so far below all that follows that it would flatten the curves."""
     curves = [np.asarray(line.get_ydata()) for line in axes.lines]
-    later = np.concatenate([curve[len(curve) // 10 :] for curve in curves] or [[0]])
+    later = np.concatenate([curve[len(curve) // 10 :] for curve in curves] or [np.zeros(1)])
     floor = later.min() - np.ptp(later)
     if axes.get_ylim()[0] < later.min() - 5 * np.ptp(later) < floor:
         axes.set_ylim(floor, max(curve.max() for curve in curves) + 0.2 * np.ptp(later))

@@ -45,20 +45,25 @@ def compare_and_report(folders: Sequence[Path], out: str | None = None) -> None:
 
 
 def _table(environment: str, rows: list[dict[str, Any]]) -> str:
-    is_atari = any(row["human_normalised"] is not None for row in rows)
-    header = [environment, "seeds", "steps", "return", "interval", "TD error", "overestimation", "interval"]
-    cells = [
-        [
-            row["label"],
-            f"{row['seeds']}/{row['seeds_started']}",
-            f"{row['steps_done']:,}",
-            number(row["return"]),
-            interval(row["return_low"], row["return_high"]),
-            number(row["td_error"]),
-            number(row["overestimation"]),
-            interval(row["overestimation_low"], row["overestimation_high"]),
-            *["-" if row["human_normalised"] is None else f"{row['human_normalised']:.1%}"] * is_atari,
-        ]
-        for row in rows
+    units = {row["unit"] or "steps" for row in rows}
+
+    def numbers(name: str) -> list[str]:
+        return [number(row[name]) for row in rows]
+
+    def intervals(name: str) -> list[str]:
+        return [interval(row[f"{name}_low"], row[f"{name}_high"]) for row in rows]
+
+    columns = [
+        [environment, *(row["label"] for row in rows)],
+        ["seeds", *(f"{row['seeds']}/{row['seeds_started']}" for row in rows)],
+        [" or ".join(sorted(units)), *(f"{row['steps_done']:,}" for row in rows)],
+        ["return", *numbers("return")],
+        ["interval", *intervals("return")],
+        ["TD error", *numbers("td_error")],
+        ["overestimation", *numbers("overestimation")],
+        ["interval", *intervals("overestimation")],
+        ["value error", *numbers("value_error")],
+        ["of human", *("-" if (share := row["human_normalised"]) is None else f"{share:.1%}" for row in rows)],
     ]
-    return table(header + ["of human"] * is_atari, cells, left=[0])
+    header, *cells = zip(*(column for column in columns if set(column[1:]) != {"-"}), strict=True)
+    return table(header, cells, left=[0])

@@ -10,10 +10,12 @@ from numba.core.dispatcher import Dispatcher
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy", "forceinline": True, "_nrt": False}
+
 
 def compiled(function: Function) -> Function:
     """Compile a function that allocates nothing, and so needs none of Numba's costly reference counting."""
-    dispatcher = njit(cache=True, nogil=True, error_model="numpy", forceinline=True, _nrt=False)(function)
+    dispatcher = njit(**_OPTIONS)(function)
     # Numba's cache watches a function's own file alone, and would keep old code for what it calls from others.
     stamps = {_cache_file(item)._source_stamp for item in function.__globals__.values() if _is_imported(item, function)}
     _cache_file(dispatcher)._source_stamp = (_cache_file(dispatcher)._source_stamp, *sorted(stamps, key=repr))

@@ -1,5 +1,6 @@
 """Any Gymnasium environment."""
 
+from contextlib import closing
 from functools import cached_property
 from typing import Any
 
@@ -44,7 +45,7 @@ class GymTask(Task):
 
     @cached_property
     def model(self) -> Model | None:
-        with self.make() as env:
+        with closing(self.make()) as env:
             return model_of(env)
 
     @property

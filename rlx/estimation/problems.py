@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -118,7 +118,7 @@ def _buffon(length: float, spacing: float) -> Problem:
 def _box(text: str, dimensions: int | None) -> Array:
     try:
         box = np.array(constants(parse("bounds", text)), ndmin=2)
-        (low, high) = np.broadcast_to(box, (dimensions or len(box), 2)).T if box.shape[1:] == (2,) else ()
+        low, high = np.broadcast_to(box, (dimensions or len(box), box.shape[1])).T
     except ValueError as error:
         raise UsageError(
             f"bounds={text} must be [low,high], or a list with one such pair for each dimension."
@@ -131,7 +131,7 @@ def _box(text: str, dimensions: int | None) -> Array:
 def _distribution(text: str, dimensions: int) -> Draw:
     match parse("distribution", text):
         case ast.Name(id=name):
-            parameters = list(_DISTRIBUTIONS.get(name, ()))
+            parameters: list[Any] = list(_DISTRIBUTIONS.get(name, ()))
         case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
             parameters = list(map(constants, arguments))
         case _:
@@ -162,7 +162,7 @@ def _through_function(points: Draw, text: str, *, is_region: bool) -> Draw:
         at = points(random, count)
         columns = {f"x{index}": column for index, column in enumerate(at.T, start=1)}
         columns |= dict(zip("xyz", at.T, strict=False))
-        values = np.asarray(evaluate(tree, columns) if tree else function(*at.T), float)  # type: ignore[misc]
+        values = np.asarray(evaluate(tree, columns) if tree else function(*at.T), np.float64)  # type: ignore[misc]
         if values.shape not in ((), (count,)):
             raise UsageError(f"function={text} must give one number for each point, not shape {values.shape}.")
         values = np.broadcast_to(values, count)

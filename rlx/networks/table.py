@@ -38,7 +38,7 @@ class Table(nn.Module):
             )
         low, high, is_whole = np.concatenate([_ranges(part) for part in task.observations.parts], axis=1)
         self._is_whole, counts = is_whole.astype(bool), high - low
-        if size := np.count_nonzero(~self._is_whole):
+        if size := int((~self._is_whole).sum()):
             counts[~self._is_whole] = _checked_bins(task, bins, bounds, size)
             if bounds:
                 low[~self._is_whole], high[~self._is_whole] = np.transpose(bounds)

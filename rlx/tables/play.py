@@ -58,9 +58,10 @@ def play(rule: Rule, agent: Agent, world: World, limits: Limits, active: Array) 
 @compiled
 def choose_all(rule: Rule, agent: Agent, states: Array, actions: Array) -> None:
     """Fills `actions`. Like `states`, it is shaped [seeds, lanes]."""
-    for seed, copy in np.ndindex(*states.shape):
-        lane = agent.lanes[seed, copy]
-        actions[seed, copy] = lane.action if lane.action >= 0 else choose(rule, agent, seed, lane, states[seed, copy])
+    for seed in range(len(states)):
+        for copy in range(states.shape[1]):
+            lane, state = agent.lanes[seed, copy], states[seed, copy]
+            actions[seed, copy] = lane.action if lane.action >= 0 else choose(rule, agent, seed, lane, state)
 
 
 @compiled
@@ -76,7 +77,7 @@ def learn_all(
     ended: Array,
 ) -> None:
     """The transitions are shaped [seeds, any number]. They go to the lanes in turn."""
-    for seed, index in np.ndindex(*state.shape):
-        if active[seed]:
+    for seed in range(len(active)):
+        for index in range(state.shape[1] if active[seed] else 0):
             at, copy = (seed, index), index % agent.lanes.shape[1]
             learn(rule, agent, seed, copy, state[at], action[at], reward[at], following[at], terminal[at], ended[at])

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +28,7 @@ class Store(Stateful):
         self._keeps_episodes = rule.method in (MONTE_CARLO, CROSS_ENTROPY)
         table, lanes, tables = (states, task.actions), task.num_envs, 3 if double else 1
         room = _FIRST_ROOM if self._keeps_episodes else 1 << (rule.n_step - 1).bit_length()
-        layout = {
+        layout: dict[str, tuple[tuple[int, ...], Any]] = {
             "q": ((tables, *table), float),
             "legal": (table, bool),
             "policy": (table if rule.method == CROSS_ENTROPY else (0, 0), float),
@@ -39,7 +40,7 @@ class Store(Stateful):
             "tallies": ((), TALLY),
             "sums": ((), SUMS),
         }
-        sizes = (math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in layout.values())  # type: ignore[call-overload]
+        sizes = (math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in layout.values())
         # The last and the best policy are copies of the first table.
         self.nbytes = len(seeds) * (sum(sizes) + 16 * math.prod(table))
         if self.nbytes > available_memory():
@@ -49,7 +50,7 @@ class Store(Stateful):
             )
         self.agent = agent = Agent(
             **{name: np.zeros((len(seeds), *shape), dtype) for name, (shape, dtype) in layout.items()}
-        )  # type: ignore[call-overload]
+        )
         agent.q[:] = initial
         agent.legal[:] = task.model.legal if task.model else True
         if agent.policy.size:

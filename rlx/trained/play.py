@@ -29,5 +29,5 @@ def play_episodes(policy: Policy, epsilon: float, limit: int) -> Iterator[Episod
                 if outcome.terminated[0] or outcome.truncated[0]:
                     break
             actions, rewards, terminals = map(np.concatenate, zip(*steps, strict=True))
-            legal = np.concatenate(masks) if task.has_action_masks else None  # type: ignore[arg-type]
+            legal = np.array(masks)[:, 0] if task.has_action_masks else None
             yield Episode(np.concatenate(observations), legal, actions, rewards, bool(outcome.terminated[0]), terminals)

@@ -1,0 +1,258 @@
+"""The work that benchmark.py times, as rlx does it and as its peer does. Each returns steps per second."""
+
+import csv
+import math
+import tempfile
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+EPSILON = 0.05
+TARGET_EVERY = 1_024
+LEARNING_RATE = 1e-4
+CAPACITY = 50_000
+
+
+@dataclass(frozen=True)
+class Setting:
+    contender: str
+    threads: int
+    envs: int
+    subprocesses: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.threads} thread(s), {self.envs} env(s)" + ", in subprocesses" * self.subprocesses
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workload:
+    peer: str = "Stable-Baselines3"
+    variants: tuple[str, ...]  # Of rlx, as overrides.
+    game: str | None = None
+    warm_up: int  # Steps before the clock starts.
+    timed: int
+    env_counts: tuple[int, ...]
+    threads: int | None = None  # None tries several counts.
+
+    def overrides(self) -> dict[str, Any]:
+        return {"env": "atari", "env.game": self.game} if self.game else {"env": "cartpole"}
+
+    def lines(self, setting: Setting) -> list[str]:
+        overrides = {"device": "cpu", "threads": setting.threads, "env.num_envs": setting.envs, **self.overrides()}
+        return [f"{key}={value}".replace(" ", "") for key, value in overrides.items()] + [setting.contender]
+
+    def time_rlx(self, setting: Setting) -> float:
+        """A whole run with its logs on, timed by the clock in its own metrics."""
+        import rlx
+
+        end, log_every = self.warm_up + self.timed, min(math.gcd(self.warm_up, self.timed), 1_000_000)
+        watching = f"steps={end} log.every={log_every} eval.every=0 eval.episodes=1 eval.max_steps=1".split()
+        with tempfile.TemporaryDirectory() as folder:
+            result = rlx.train(*self.lines(setting), *watching, f"run_dir={folder}", quiet=True)
+            with Path(folder, "seed_0", "metrics.csv").open() as file:
+                clock = {int(r["step"]): float(r["value"]) for r in csv.DictReader(file) if r["tag"] == "perf/seconds"}
+        return len(result.summaries) * self.timed / (clock[end] - clock[self.warm_up])
+
+    def time_peer(self, setting: Setting) -> float:
+        """With no logging at all."""
+        import torch
+        from stable_baselines3.common.env_util import make_atari_env, make_vec_env
+        from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecFrameStack
+
+        torch.set_num_threads(setting.threads)
+        if self.game:
+            name = f"ale_py:{self.game.title().replace('_', '')}NoFrameskip-v4"
+            kind = SubprocVecEnv if setting.subprocesses else DummyVecEnv
+            options = {"terminal_on_life_loss": False}
+            envs = VecFrameStack(make_atari_env(name, setting.envs, vec_env_cls=kind, wrapper_kwargs=options), 4)
+        else:
+            envs = make_vec_env("CartPole-v1", setting.envs)
+        model = self.peer_model("CnnPolicy" if self.game else "MlpPolicy", envs)
+        model.learn(self.warm_up)
+        start = time.perf_counter()
+        model.learn(self.timed, reset_num_timesteps=False)
+        seconds = time.perf_counter() - start
+        assert model.num_timesteps == self.warm_up + self.timed
+        envs.close()
+        return self.timed / seconds
+
+    def peer_model(self, policy: str, envs: Any) -> Any:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeepQ(Workload):
+    hidden: list[int]
+    batch_size: int
+    train_every: int = 4
+    updates: int = 1
+    filling: int  # The steps of the warm-up before learning starts.
+
+    def overrides(self) -> dict[str, Any]:
+        return super().overrides() | {
+            "network.hidden": self.hidden,
+            "network.layer_norm": False,
+            "replay.capacity": CAPACITY,
+            "algo.batch_size": self.batch_size,
+            "algo.train_every": self.train_every,
+            "algo.updates": self.updates,
+            "algo.learning_starts": self.filling,
+            "algo.target_every": TARGET_EVERY,
+            "algo.loss": "huber",
+            "algo.max_grad_norm": 10,
+            "algo.lr": LEARNING_RATE,
+            "algo.lr_schedule.end": 1,
+            "algo.epsilon.steps": self.filling,
+            "algo.epsilon.end": EPSILON,
+        }
+
+    def peer_model(self, policy: str, envs: Any) -> Any:
+        """Its defaults are the Huber loss, Adam and clipping at 10."""
+        from stable_baselines3 import DQN
+
+        round_steps = max(self.train_every, envs.num_envs)
+        return DQN(
+            policy,
+            envs,
+            learning_rate=LEARNING_RATE,
+            buffer_size=CAPACITY,
+            learning_starts=self.filling,
+            batch_size=self.batch_size,
+            train_freq=round_steps // envs.num_envs,
+            gradient_steps=self.updates * round_steps // self.train_every,
+            target_update_interval=TARGET_EVERY,
+            exploration_initial_eps=EPSILON,
+            exploration_final_eps=EPSILON,
+            policy_kwargs=None if self.game else {"net_arch": self.hidden},
+            device="cpu",
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnPolicy(Workload):
+    """Both have separate 64-64 tanh networks for CartPole, and one Nature torso for Atari."""
+
+    rollout: int
+    epochs: int = 1
+    batch_size: int | None = None  # With none, it is A2C.
+
+    def overrides(self) -> dict[str, Any]:
+        return super().overrides() | {
+            "algo": "ppo" if self.batch_size else "a2c",
+            "algo.train_every": self.rollout,
+            "algo.epochs": self.epochs,
+            "algo.batch_size": self.batch_size or "null",
+            "algo.lr": LEARNING_RATE,
+            "algo.entropy_bonus": 0.01,
+        }
+
+    def peer_model(self, policy: str, envs: Any) -> Any:
+        from stable_baselines3 import A2C, PPO
+
+        shared = {"learning_rate": LEARNING_RATE, "n_steps": self.rollout // envs.num_envs, "ent_coef": 0.01}
+        if self.batch_size:
+            return PPO(policy, envs, **shared, batch_size=self.batch_size, n_epochs=self.epochs, device="cpu")
+        return A2C(policy, envs, **shared, device="cpu")
+
+
+class Taxi(Workload):
+    def overrides(self) -> dict[str, Any]:
+        steady = {"algo.epsilon.start": EPSILON, "algo.epsilon.end": EPSILON, "algo.lr_schedule.end": 1}
+        return {"env": "taxi", "algo.lr": 0.5, "algo.gamma": 0.99} | steady
+
+    def time_peer(self, setting: Setting) -> float:
+        import gymnasium
+        import numpy as np
+
+        env, random, q, steps = gymnasium.make("Taxi-v4"), np.random.default_rng(0), np.zeros((500, 6)), 200_000
+        state, start = env.reset(seed=0)[0], time.perf_counter()
+        for _ in range(steps):
+            action = random.integers(6) if random.random() < EPSILON else q[state].argmax()
+            following, reward, terminated, truncated, _ = env.step(action)
+            q[state, action] += 0.5 * (reward + (0 if terminated else 0.99 * q[following].max()) - q[state, action])
+            state = env.reset()[0] if terminated or truncated else following
+        return steps / (time.perf_counter() - start)
+
+
+class FullReplay(Workload):
+    """DQN on Pong with a million transitions stored: some real play, repeated. It needs 8 GB."""
+
+    def time_rlx(self, setting: Setting) -> float:
+        import numpy as np
+
+        from rlx.config.compose import compose
+        from rlx.config.validate import check_config
+        from rlx.run.build import build
+        from rlx.run.torch_scope import TorchScope
+
+        parts = build(check_config(compose([*self.lines(setting), "replay.capacity=1e6", "algo.learning_starts=0"])))
+        algorithm, replay, random = parts.algorithm, parts.algorithm.replay, np.random.default_rng(0)
+        with algorithm, TorchScope(parts.config):
+            played = [algorithm.collector.step(random.integers(6, size=setting.envs)) for _ in range(100)]
+            for index in range(replay.capacity // setting.envs):
+                replay.add(played[index % len(played)])
+            if replay.prioritized:
+                replay.reprioritize(np.arange(len(replay))[None], random.exponential(size=(1, len(replay))))
+            for end in (self.warm_up, self.warm_up + self.timed):
+                start = time.perf_counter()
+                while algorithm.steps < end:
+                    algorithm.iterate(end)
+            return self.timed / (time.perf_counter() - start)
+
+    time_peer = time_rlx
+
+
+SEEDS = ("seeds=1", "seeds=10")
+CARTPOLE_A = DeepQ(
+    variants=SEEDS, hidden=[64, 64], batch_size=64, filling=1_024, warm_up=3_072, timed=16_384, env_counts=(8, 64, 256)
+)
+PONG = DeepQ(
+    variants=("algo=dqn", "algo=double_dqn"),
+    game="pong",
+    hidden=[512],
+    batch_size=32,
+    filling=8_192,
+    warm_up=8_448,
+    timed=1_024,
+    env_counts=(8, 64),
+)
+WORKLOADS = {
+    "cartpole_a": CARTPOLE_A,
+    "cartpole_b": replace(CARTPOLE_A, hidden=[256, 256], train_every=256, updates=128, timed=4_096, env_counts=(64,)),
+    "pong": PONG,
+    # One of the busiest screens, where few patches repeat.
+    "beam_rider": replace(PONG, game="beam_rider", env_counts=(64,), variants=("algo=dqn",)),
+    # These three have RL Zoo's sizes. The number of environments is part of the method there.
+    "ppo_cartpole": OnPolicy(
+        variants=SEEDS, rollout=256, epochs=20, batch_size=256, warm_up=2_048, timed=8_192, env_counts=(8,)
+    ),
+    "a2c_cartpole": OnPolicy(variants=SEEDS, rollout=40, warm_up=3_000, timed=20_000, env_counts=(8,)),
+    "ppo_pong": OnPolicy(
+        variants=SEEDS[:1],
+        game="pong",
+        rollout=1_024,
+        epochs=4,
+        batch_size=256,
+        warm_up=1_024,
+        timed=2_048,
+        env_counts=(8,),
+    ),
+    "taxi": Taxi(
+        peer="NumPy on Gymnasium",
+        variants=("algo=q_learning",),
+        warm_up=4_000_000,
+        timed=40_000_000,
+        env_counts=(1,),
+        threads=1,
+    ),
+    "full_replay": FullReplay(
+        peer="replay=uniform",
+        variants=("replay=prioritized", "replay=rank"),
+        game="pong",
+        warm_up=256,
+        timed=2_048,
+        env_counts=(16,),
+        threads=2,
+    ),
+}
