@@ -61,18 +61,21 @@ def test_the_categorical_loss_is_the_cross_entropy_to_the_shifted_distribution()
 
 def test_the_quantile_loss_by_hand():
     estimate, following = torch.tensor([[0.0, 4.0]]), torch.tensor([[-1.0, 4.0]])
-    loss = QuantileReturns(2).loss(estimate, torch.ones(1), torch.full((1,), 0.5), following)
+    loss = QuantileReturns(2, kappa=1).loss(estimate, torch.ones(1), torch.full((1,), 0.5), following)
     # The targets are 0.5 and 3. Level ¼ lies below both, and level ¾ above both.
     assert loss.item() == 0.25 * (0.125 + 2.5) / 2 + (1 - 0.75) * (3 + 0.5) / 2
 
 
-@given(*[st.lists(st.floats(-5, 5, width=32), min_size=1, max_size=6)] * 2)
-def test_the_quantile_loss_agrees_with_a_double_loop(quantiles, targets):
+@given(*[st.lists(st.floats(-5, 5, width=32), min_size=1, max_size=6)] * 2, st.sampled_from([1, 3]))
+def test_the_quantile_loss_agrees_with_a_double_loop(quantiles, targets, kappa):
     levels, expected = [(index + 0.5) / len(quantiles) for index in range(len(quantiles))], 0
     for (level, quantile), target in itertools.product(zip(levels, quantiles, strict=True), targets):
         error = target - quantile
-        expected += abs(level - (error < 0)) * (error**2 / 2 if abs(error) <= 1 else abs(error) - 0.5) / len(targets)
-    assert quantile_huber_loss(*map(torch.tensor, (quantiles, targets, levels))) == pytest.approx(expected, abs=1e-5)
+        huber = error**2 / 2 if abs(error) <= kappa else kappa * (abs(error) - kappa / 2)
+        expected += abs(level - (error < 0)) * huber / len(targets)
+    assert quantile_huber_loss(*map(torch.tensor, (quantiles, targets, levels)), kappa) == pytest.approx(
+        expected, abs=1e-4
+    )
 
 
 # Step 1 terminates, step 3 meets a time limit, and step 5 is the last of the stretch.

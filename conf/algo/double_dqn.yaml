@@ -1,4 +1,6 @@
+# @package _global_
 # DQN whose online network picks the next action (van Hasselt et al., 2016).
 defaults: [dqn, _self_]
 
-double: true
+algo:
+  double: true

@@ -1,4 +1,6 @@
+# @package _global_
 # Q-learning with two tables, each of which prices the other's choice (van Hasselt, 2010).
 defaults: [q_learning, _self_]
 
-double: true
+algo:
+  double: true

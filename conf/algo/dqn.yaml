@@ -14,6 +14,7 @@ algo:
   atoms: 51             # Of a distribution.
   v_min: -100.0         # categorical: the lowest and the highest return.
   v_max: 100.0
+  kappa: 1.0            # quantile: the error at which the Huber loss turns linear.
   heads: 1              # Above 1, one head acts for a whole episode, and the heads vote in evaluation.
   mask_probability: 1.0 # That a head may learn from a transition.
   prior_scale: 0.0      # The weight of a fixed random network that is added to the learned one.
@@ -45,7 +46,8 @@ algo:
   average_steps: 0      # Evaluate and save a moving average of the weights, over about so many steps.
   dataset: null         # A Minari data set of expert play, to pretrain on: its folder or its id.
   pretrain_updates: 2_000
-  expert_every: 4       # Afterwards, one more update on it in every so many rounds; 0 for none.
+  head_start: ${algo.epsilon.steps}  # The schedules then begin so many steps in, past the random play.
+  expert_every: 1       # Afterwards, one more update on it in every so many rounds; 0 for none.
   margin: 0.8           # By how much the expert's action should beat the others.
 
 suggested:

@@ -1,4 +1,6 @@
+# @package _global_
 # DQN with Q = V + A − mean A (Wang et al., 2016).
 defaults: [dqn, _self_]
 
-dueling: mean
+algo:
+  dueling: mean

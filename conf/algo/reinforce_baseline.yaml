@@ -10,4 +10,5 @@ algo:
   critic: state
   target: monte_carlo
   train_every: 2_048
+  entropy_bonus: 0.003
   lr: 3e-3

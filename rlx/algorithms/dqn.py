@@ -60,6 +60,7 @@ class DQN(Algorithm):
         atoms: Count,
         v_min: float,
         v_max: float,
+        kappa: Positive,
         heads: Count,
         mask_probability: PositiveFraction,
         prior_scale: NonNegative,
@@ -83,6 +84,7 @@ class DQN(Algorithm):
         average_steps: Natural,
         dataset: DatasetName | None,
         pretrain_updates: Natural,
+        head_start: Natural,
         expert_every: Natural,
         margin: NonNegative,
     ) -> None:
@@ -106,7 +108,7 @@ class DQN(Algorithm):
         self._seeds, self._heads, self._overlap = len(seeds), heads, overlap
         self.torch_users = 2 if overlap and setup.threads > 1 else 1
 
-        returns = make_returns(distribution, loss, atoms, v_min, v_max)
+        returns = make_returns(distribution, loss, atoms, v_min, v_max, kappa)
         form: Dueling | None = "mean" if dueling is True else dueling or None
         self.replay: Replay = setup.replay(
             demand=Demand(task, seeds, batch_size, n_step, gamma, heads, mask_probability)
@@ -131,7 +133,7 @@ class DQN(Algorithm):
         if dataset and setup.trains:
             self._expert = Demonstrations(load_dataset(dataset, task), self.replay.demand, setup.rewards)
         self._pretrain_updates, self._pretrained = pretrain_updates if dataset else 0, 0
-        self._expert_every = expert_every
+        self._expert_every, self._head_start = expert_every, head_start if dataset else 0
 
         self._exploration = Streams(seeds, "exploration")
         self._acting_head = np.zeros(len(seeds) * task.num_envs, np.int64)
@@ -142,12 +144,16 @@ class DQN(Algorithm):
         self._has_warned_of_support = False
         self._run_heads = Program(self._best_by_head, self.network)
 
+    @property
+    def _schedule_step(self) -> int:
+        return self._head_start + self.steps
+
     def __exit__(self, *exception: object) -> None:
         self._helper.close()
         super().__exit__()
 
     def iterate(self, until: int) -> None:
-        self.update.learner.set_lr(self._lr * self._lr_schedule(self.steps))
+        self.update.learner.set_lr(self._lr * self._lr_schedule(self._schedule_step))
         if self._pretrained < self._pretrain_updates:
             self._pretrain()
             return
@@ -233,7 +239,7 @@ class DQN(Algorithm):
             np.copyto(self._acting_head, drawn, where=collector.first)
             best = best.reshape(-1, self._heads)[np.arange(len(drawn)), self._acting_head]
         uniform = self._exploration.uniform(self.stride).ravel()
-        return epsilon_greedy(best, self._epsilon(self.steps), uniform, self._actions, collector.legal)
+        return epsilon_greedy(best, self._epsilon(self._schedule_step), uniform, self._actions, collector.legal)
 
     def _best_by_head(self, observation: Tensor, legal: Tensor | None) -> Tensor:
         q = self.update.returns.mean(self.network(observation))
@@ -255,7 +261,7 @@ class DQN(Algorithm):
 
     def report(self) -> dict[str, Array]:
         self._check_support()
-        epsilon = np.full(self._seeds, self._epsilon(self.steps))
+        epsilon = np.full(self._seeds, self._epsilon(self._schedule_step))
         return self.collector.report() | self.update.report() | {"train/epsilon": epsilon}
 
     def _check_support(self) -> None:

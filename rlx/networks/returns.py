@@ -76,9 +76,9 @@ class QuantileReturns(Returns):
 
     levels: Tensor
 
-    def __init__(self, atoms: int) -> None:
+    def __init__(self, atoms: int, kappa: float) -> None:
         super().__init__()
-        self.atoms = atoms
+        self.atoms, self.kappa = atoms, kappa
         self.register_buffer("levels", (torch.arange(atoms) + 0.5) / atoms)
 
     def mean(self, estimate: Tensor) -> Tensor:
@@ -86,10 +86,12 @@ class QuantileReturns(Returns):
 
     def loss(self, estimate: Tensor, reward: Tensor, discount: Tensor, following: Tensor) -> Tensor:
         targets = reward.unsqueeze(-1).addcmul(discount.unsqueeze(-1), following)
-        return quantile_huber_loss(estimate, targets, self.levels)
+        return quantile_huber_loss(estimate, targets, self.levels, self.kappa)
 
 
-def make_returns(distribution: Distribution, loss: Loss | None, atoms: int, low: float, high: float) -> Returns:
+def make_returns(
+    distribution: Distribution, loss: Loss | None, atoms: int, low: float, high: float, kappa: float
+) -> Returns:
     if distribution == "none":
         if loss is None:
             raise UsageError("algo.loss=null needs an algo.distribution. Set algo.loss=squared or algo.loss=huber.")
@@ -100,7 +102,7 @@ def make_returns(distribution: Distribution, loss: Loss | None, atoms: int, low:
             "Leave algo.loss out."
         )
     if distribution == "quantile":
-        return QuantileReturns(atoms)
+        return QuantileReturns(atoms, kappa)
     if atoms < 2 or low >= high:
         raise UsageError(
             "algo.distribution=categorical needs algo.atoms of 2 or more, and algo.v_min below algo.v_max."

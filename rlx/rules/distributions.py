@@ -21,9 +21,9 @@ def categorical_projection(positions: Tensor, masses: Tensor, low: float, high: 
     )
 
 
-def quantile_huber_loss(quantiles: Tensor, targets: Tensor, levels: Tensor) -> Tensor:
-    """Summed over the quantiles at `levels` and averaged over the targets, with κ = 1 (Dabney et al., 2018)."""
+def quantile_huber_loss(quantiles: Tensor, targets: Tensor, levels: Tensor, kappa: float = 1.0) -> Tensor:
+    """Summed over the quantiles at `levels` and averaged over the targets (Dabney et al., 2018)."""
     quantiles, targets = torch.broadcast_tensors(quantiles.unsqueeze(-1), targets.unsqueeze(-2))
     levels = levels.unsqueeze(-1) / targets.shape[-1]
     weights = torch.where(targets < quantiles, 1 / targets.shape[-1] - levels, levels)
-    return (weights * functional.huber_loss(quantiles, targets, reduction="none")).sum((-2, -1))
+    return (weights * functional.huber_loss(quantiles, targets, reduction="none", delta=kappa)).sum((-2, -1))

@@ -1,3 +1,4 @@
 # @package _global_
-algo: {batch_size: 4_000, percentile: 50}
-suggested: {steps: 20_000_000}
+# Most random episodes tie at the worst score. With more steps, the elite comes to lack the long trips.
+algo: {batch_size: 10_000, percentile: 95, lr: 0.5}
+suggested: {steps: 30_000_000}

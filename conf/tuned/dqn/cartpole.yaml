@@ -10,6 +10,7 @@ algo:
   epsilon: {end: 0.08, steps: 40_000}
   lr: 2.5e-2
   lr_schedule: {end: 0.002, steps: 280_000}
+  head_start: 240_000
 
 suggested:
   steps: 280_000

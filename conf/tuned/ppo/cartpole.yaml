@@ -1,3 +1,3 @@
 # @package _global_
-algo: {train_every: 1_024, entropy_bonus: 0.001}
-suggested: {steps: 150_000}
+algo: {train_every: 1_024, entropy_bonus: 0.01}
+suggested: {steps: 200_000}

@@ -1,3 +1,3 @@
 # @package _global_
-algo: {lr: 2e-3}
-suggested: {steps: 200_000}
+algo: {gamma: 0.98}
+suggested: {steps: 300_000}
