@@ -182,6 +182,20 @@ def test_each_seed_ends_at_its_own_episode_budget():
         assert list(curve(run, "eval/return", end["seed"])) == [end["steps"]]
 
 
+def test_a_run_stops_once_every_seed_has_reached_the_target_return(cli):
+    settings = ("algo=q_learning", "env=gridworld", "seeds=3", "eval.every=50", "stop_at_return=-3", "run_dir=run")
+    status, output = cli("train", *settings)
+    firsts = [min(step for step, x in curve("run", "eval/return", seed).items() if x >= -3) for seed in range(3)]
+    assert [summary("run", seed)["reached"]["step"] for seed in range(3)] == firsts
+    assert min(firsts) < max(firsts) == summary("run")["steps"]
+    assert (status, f"Seed 0 reached stop_at_return at step {firsts[0]:,}, after" in output) == (0, True)
+
+
+def test_a_budget_in_minutes_ends_a_run():
+    (result,) = train("steps=1e9", "minutes=0.005", "eval.every=0").summaries
+    assert (result["status"], result["seconds"] >= 0.3, result["steps"] < 1e9) == ("finished", True, True)
+
+
 def test_above_100_seeds_share_one_folder_and_log_their_mean(cli):
     result = train(*probe("Guess"), "seeds=101", "steps=16", "network.hidden=[4]")
     assert [path.name for path in result.path.glob("seed*")] == ["seeds"]

@@ -24,12 +24,12 @@ class Panel(NamedTuple):
 PANELS = {
     "return": Panel("Evaluation return", {"eval/return": "-"}),
     "gradient_variance": Panel(
-        "Gradient variance (dashed: baseline left out)",
+        "Gradient variance (dashed: no baseline)",
         {"gradient/variance": "-", "gradient/variance_without_baseline": "--"},
         "log",
     ),
     "td_error": Panel("Mean |TD error|", {"train/td_error": "-"}),
-    "value": Panel("Predicted (solid) and realised (dashed) value", {"value/predicted": "-", "value/realised": "--"}),
+    "value": Panel("Predicted value (dashed: realised)", {"value/predicted": "-", "value/realised": "--"}),
     "train_return": Panel("Training return", {"train/return": "-"}),
     "value_error": Panel("RMS error against exact values", {"value/error": "-"}),
     "first_action_mistakes": Panel("Share of wrong first actions", {"train/first_action_mistakes": "-"}),
@@ -88,16 +88,16 @@ def _draw(axes: Axes, panel: Panel, groups: list[Group]) -> None:
     if panel.scale == "log":
         axes.yaxis.set_major_formatter(EngFormatter(sep=""))
         axes.yaxis.set_minor_formatter(NullFormatter())
-    elif panel is PANELS["train_return"]:
-        _leave_out_early_depths(axes)
+    elif panel is not PANELS["return"]:
+        _leave_out_early_extremes(axes)
     axes.set_xlim(left=0)
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
-def _leave_out_early_depths(axes: Axes) -> None:
-    """A random start can score so far below all that follows that it would flatten the curves."""
+def _leave_out_early_extremes(axes: Axes) -> None:
+    """A run's first tenth can lie so far from all that follows that it would flatten the curves."""
     curves = [np.asarray(line.get_ydata()) for line in axes.lines]
     later = np.concatenate([curve[len(curve) // 10 :] for curve in curves] or [np.zeros(1)])
-    floor = later.min() - np.ptp(later)
-    if axes.get_ylim()[0] < later.min() - 5 * np.ptp(later) < floor:
-        axes.set_ylim(floor, max(curve.max() for curve in curves) + 0.2 * np.ptp(later))
+    (bottom, top), low, high, span = axes.get_ylim(), later.min(), later.max(), np.ptp(later)
+    if span > 0.01 * max(abs(low), abs(high)) and top - bottom > 8 * span:
+        axes.set_ylim(max(bottom, low - span / 2), min(top, high + span / 2))

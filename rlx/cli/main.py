@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import os
 import sys
 from collections.abc import Sequence
 
@@ -29,6 +30,8 @@ examples:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    # Torch's idle threads otherwise spin for so long that a second busy program slows a run many times over.
+    os.environ.setdefault("GOMP_SPINCOUNT", "5000")
     command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     try:
         if command in ("-h", "--help", "help"):

@@ -65,7 +65,7 @@ class Policy:
     def in_use(self) -> Iterator[None]:
         """Makes the run's own modules importable, and uses the threads that suit its network."""
         threads = torch.get_num_threads()
-        torch.set_num_threads(int(self.parts.config.threads))
+        torch.set_num_threads(int(self.parts.config.threads) // self.parts.algorithm.torch_users)
         try:
             with importing_from(self.working_directory):
                 yield

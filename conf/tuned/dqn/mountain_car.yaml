@@ -1,12 +1,14 @@
 # @package _global_
+# Random play never reaches the flag. A greedy policy that holds still for an episode soon does,
+# so ε is small, and few environments keep the updates within an episode few.
 algo:
-  gamma: 0.98
   target_every: 600
-  epsilon: {end: 0.05, steps: 20_000}
+  epsilon: {end: 0.02, steps: 1_000}
   lr: 3e-3
   lr_schedule: {end: 0.01, steps: 200_000}
+  average_steps: 10_000
 
 suggested:
   steps: 200_000
-  num_envs: 16
-  capacity: 20_000
+  num_envs: 2
+  capacity: 50_000

@@ -1,0 +1,29 @@
+"""Runs that released versions wrote. Never remake one: migrate it."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import rlx
+
+from helpers import ROOT, curve, rows, summary, weights
+
+
+@pytest.mark.parametrize(
+    "name", ["dqn", "rainbow", "fast_dqn", "ppo", "reinforce", "q_learning", "monte_carlo", "policy_iteration"]
+)
+def test_a_run_of_format_1_loads_resumes_and_compares(name, cli, monkeypatch):
+    monkeypatch.setattr("rlx.analysis.comparison.draw_figures", lambda *arguments: None)
+    shutil.unpack_archive(ROOT / "tests/data/format_1.zip")
+    run = Path(name)
+    logged, steps = rows(run), summary(run)["steps"]
+    loaded = rlx.load_policy(run).parts.algorithm.policies().values()
+    assert np.array_equal(np.concatenate([tensor.numpy().ravel() for tensor in loaded]), weights(run))
+
+    status, output = cli("resume", run, f"steps={2 * steps}")
+    assert (status, f"from step {steps}" in output) == (0, True)
+    assert rows(run)[: len(logged)] == logged
+    assert max(curve(run, "eval/return")) == 2 * steps
+    assert cli("compare", run)[0] == 0
