@@ -131,9 +131,10 @@ def test_it_finds_the_better_legal_action(algo):
     assert latest(f"algo={algo}", *probe("Forbidden"), *FAST_LEARNING, "steps=1600")["eval/return"] == 5
 
 
-@pytest.mark.parametrize("algo", ["a2c", "ppo"])
-def test_continuous_actions_are_learned_and_exported_with_their_normalisation(algo, cli):
-    run = train(f"algo={algo}", *probe("Aim"), *FAST_LEARNING, "algo.train_every=64", "algo.lr=1e-2", base=()).path
+@pytest.mark.parametrize(("algo", "steps"), [("a2c", 32_000), ("ppo", 6_400)])
+def test_continuous_actions_are_learned_and_exported_with_their_normalisation(algo, steps, cli):
+    learning = ("algo.train_every=64", "algo.lr=1e-2", "env.num_envs=16", f"algo.lr_schedule.steps={steps}")
+    run = train(f"algo={algo}", *probe("Aim"), *learning, f"steps={steps}", base=FAST_LEARNING).path
     assert cli("export", run, "--out", "policy.onnx")[0] == 0
     observations = np.array([[1001.3], [1002.7]], np.float32)
     (actions,) = onnxruntime.InferenceSession("policy.onnx").run(["action"], {"observation": observations})

@@ -30,14 +30,17 @@ def run(arguments: Namespace) -> int:
     from rlx.config.catalog import Catalog
     from rlx.config.compose import compose, hydra_config, split_run_dir
     from rlx.config.validate import check_config
+    from rlx.sweep.processes import job_context
 
     catalog = Catalog(arguments.config_dir)
     shared = hydra_config(split_run_dir(arguments.overrides)[1], catalog)
+    plugins = [name for name in ("hydra/launcher", "hydra/sweeper") if shared.hydra.runtime.choices[name] != "basic"]
     if not arguments.show and (arguments.multirun or getattr(shared.hydra.mode, "name", None) == "MULTIRUN"):
+        if not plugins:
+            job_context()
         return _sweep(arguments, shared, catalog)
-    for plugin in ("hydra/launcher", "hydra/sweeper"):
-        if shared.hydra.runtime.choices[plugin] != "basic" and not arguments.show:
-            raise UsageError(f"{plugin} applies to sweeps only. Add -m, even for one job.")
+    if plugins and not arguments.show:
+        raise UsageError(f"{plugins[0]} applies to sweeps only. Add -m, even for one job.")
 
     config = check_config(compose(arguments.overrides, catalog))
     if arguments.show:

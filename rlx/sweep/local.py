@@ -14,6 +14,7 @@ from rlx.run.folder import RunFolder
 from rlx.run.interrupts import Interrupts
 from rlx.run.progress import Progress, Status
 from rlx.sweep.job import result_of, run_job
+from rlx.sweep.processes import job_context
 
 _PROCESS_BYTES = 600_000_000  # Python, torch and the environments.
 _POLL_SECONDS = 0.2
@@ -30,10 +31,7 @@ def run_locally(
     folders: list[RunFolder], changes: dict[str, Any], at_once: int, cores: int, progress: Progress
 ) -> int | None:
     """Returns the signal that cut the sweep short, if one did."""
-    # A fork server imports torch once for all jobs.
-    can_fork = "forkserver" in multiprocessing.get_all_start_methods()
-    context: Any = multiprocessing.get_context("forkserver" if can_fork else "spawn")
-    context.set_forkserver_preload([__name__])
+    context = job_context()
     fractions, steps = context.RawArray("d", len(folders)), context.RawArray("q", len(folders))
     waiting, ended = deque(enumerate(folders)), 0
     running: dict[int, Any] = {}

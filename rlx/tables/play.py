@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from rlx.core.compiled import compiled
 from rlx.core.types import Array
 from rlx.envs.model import Dynamics
