@@ -131,7 +131,7 @@ class DeepQ(Workload):
 
 @dataclass(frozen=True, kw_only=True)
 class OnPolicy(Workload):
-    """Both have separate 64-64 tanh networks for CartPole, and one Nature torso for Atari."""
+    """Both have two 64-64 tanh networks for CartPole and one Nature torso for Atari. Neither normalises."""
 
     rollout: int
     epochs: int = 1
@@ -145,6 +145,8 @@ class OnPolicy(Workload):
             "algo.batch_size": self.batch_size or "null",
             "algo.lr": LEARNING_RATE,
             "algo.entropy_bonus": 0.01,
+            "algo.normalise_observations": False,
+            "algo.normalise_returns": False,
         }
 
     def peer_model(self, policy: str, envs: Any) -> Any:

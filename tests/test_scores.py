@@ -13,7 +13,7 @@ FIRST_SEED = {("c51", "cartpole"): 10, ("dqn", "mountain_car"): 10}  # These two
 
 def final_returns(algo, env, *overrides):
     pair = f"algo={algo}", f"env={env}", f"seed={FIRST_SEED.get((algo, env), 0)}"
-    return list(rlx.train(*pair, *overrides, "eval.every=0", "device=cpu", quiet=True).returns.values())
+    return list(rlx.train(*pair, *overrides, "eval.every=0", "device=cpu", "threads=1", quiet=True).returns.values())
 
 
 @pytest.mark.parametrize(

@@ -105,11 +105,11 @@ class Signals(Stateful):
             self._add(tag, counts > 1, (spread / (counts - 1).clip(min=1))[counts > 1])
 
     def _watch_critic(self, seeds: int | slice, value: Array, target: Array, error: Array) -> None:
-        gap, spread = value - target, target.var(axis=-1)
-        self._add("train/td_error", seeds, np.abs(error).mean(axis=-1))
-        self._add("train/critic_bias", seeds, gap.mean(axis=-1))
-        explained = 1 - gap.var(axis=-1) / np.where(spread > 0, spread, np.nan)
-        self._add("train/explained_variance", seeds, explained)
+        columns = np.array([np.abs(error), value - target, target], float)
+        (mean_error, bias, _), (_, unexplained, spread) = columns.mean(axis=-1), columns.var(axis=-1)
+        self._add("train/td_error", seeds, mean_error)
+        self._add("train/critic_bias", seeds, bias)
+        self._add("train/explained_variance", seeds, 1 - unexplained / np.where(spread > 0, spread, np.nan))
 
     def _add(self, tag: str, seeds: int | slice | Array, values: Array) -> None:
         total, count = self._sums.setdefault(tag, np.zeros((2, self.seeds)))

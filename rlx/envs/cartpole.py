@@ -1,5 +1,7 @@
 """CartPole on Gymnasium's NumPy physics, where all copies take one step together."""
 
+from types import SimpleNamespace
+
 import numpy as np
 from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
 
@@ -13,6 +15,8 @@ class CartPoleSimulator(Simulator):
     def __init__(self, copies: int) -> None:
         self._physics = CartPoleVectorEnv(copies)
         self._physics.reset(seed=0)
+        # Checking rlx's own actions would be a fifth of each step.
+        self._physics.action_space = SimpleNamespace(contains=lambda actions: True)  # type: ignore[assignment]
         self._never = np.zeros(copies, bool)
         self.observation = np.zeros((copies, 4), np.float32)
 

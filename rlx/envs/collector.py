@@ -91,7 +91,7 @@ class Collector(Stateful):
         if self._time_limit is not None:
             ended |= self._lengths >= self._time_limit
         step = Step(observation, first, actions, reward, self.observation, self.legal, outcome.terminal, ended)
-        if len(copies := np.flatnonzero(ended & self.active)):
+        if len(copies := (ended & self.active).nonzero()[0]):
             self._score(copies)
             self._restart(copies)
         return step

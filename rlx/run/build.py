@@ -18,7 +18,7 @@ from rlx.evaluation.episodes import Evaluator
 from rlx.replay.buffer import Replay
 
 # Below this many multiplications a second thread gains little, and loses much when the cores are shared.
-_COST_WORTH_THREADS = 50e6
+_COST_WORTH_THREADS = 20e6
 _MOST_THREADS = 8
 _AUTO_COUNTS = {"log": 200, "eval": 10}  # How often in a run, for a period of `auto`.
 _USUAL_BUDGET = 1_000_000
