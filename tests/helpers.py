@@ -118,8 +118,10 @@ def assert_same_run(one, other, seeds=1):
     for seed in range(seeds):
         assert rows(one, seed) == rows(other, seed)
         assert np.array_equal(weights(one, seed, "best"), weights(other, seed, "best"))
-        logged = [step for step, _ in event_curve(Path(other, f"seed_{seed}"), "eval/return")]
-        assert logged == list(curve(one, "eval/return", seed))
+        expected = [(step, tag) for step, tag, _ in rows(one, seed)]
+        tags = {tag for _, tag in expected}
+        logged = [(e.step, value.tag) for e in events(Path(other, f"seed_{seed}")) for value in e.summary.value]
+        assert sorted(entry for entry in logged if entry[1] in tags) == sorted(expected)
 
 
 def start(*arguments, **options):

@@ -100,7 +100,7 @@ def test_watching_it_does_not_change_what_it_learns(trained, family):
 
 def test_a_seed_learns_the_same_alone_as_among_others(algo, trained):
     together, alone = trained("seed=4", "seeds=3", "log.every=0"), trained("seed=5", "log.every=0")
-    np.testing.assert_allclose(weights(together, 5), weights(alone, 5), atol=2e-3)
+    np.testing.assert_allclose(weights(together, 5), weights(alone, 5), atol=1e-4)
     returns = [[row for row in rows(run, 5) if "return" in row[1]] for run in (together, alone)]
     assert returns[0] == returns[1]
     assert np.array_equal(weights(together, 4), weights(together, 5)) == (family_of(algo) == "Planner")
