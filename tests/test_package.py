@@ -11,7 +11,8 @@ from helpers import QUICK, ROOT
 # A package may import those after it, and no others.
 LAYERS = [
     *("cli", "api", "sweep", "trained", "estimation", "analysis", "run", "config"),
-    *("algorithms", "evaluation", "tables", "learning", "networks", "replay", "envs", "rules", "core"),
+    *("algorithms", "evaluation", "tables", "learning", "networks", "replay", "envs"),
+    *("search", "games", "rules", "core"),
 ]
 
 

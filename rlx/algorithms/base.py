@@ -1,7 +1,7 @@
 """What an algorithm is given, and what the training loop needs from it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from rlx.core.types import Array, Unit
 from rlx.envs.collector import Collector
 from rlx.envs.rewards import RewardRule
 from rlx.envs.task import Task
+from rlx.evaluation.episodes import Evaluator
 from rlx.networks.table import Table
 
 
@@ -70,6 +71,7 @@ class Algorithm(Stateful, ABC):
     stride = 1  # `steps` grows by multiples of this.
     collector: Collector | None = None
     predicts_values = True
+    plays_matches = False  # It is measured against an opponent of the user's choice, and not by `act`.
     has_converged = False
     torch_users = 1  # Threads that run torch at the same time, and so share the cores.
 
@@ -125,6 +127,21 @@ class Algorithm(Stateful, ABC):
         """This seed has stopped."""
         if self.collector:
             self.collector.retire(position)
+
+    def evaluate(
+        self, evaluator: Evaluator, seeds: Sequence[int], active: Array, check: Callable[[], None]
+    ) -> dict[str, Array]:
+        """The active seeds' scores. `check` is called often, and raises if the run must stop."""
+
+        def act(observation: Array, legal: Array | None) -> tuple[Array, Array]:
+            check()
+            return self.act(observation, legal)
+
+        return evaluator(act, seeds, self.steps, active).metrics()
+
+    def files(self, position: int) -> dict[str, bytes]:
+        """By name, what else goes in a seed's folder when the run stops."""
+        return {}
 
     def assess(self) -> dict[str, Array]:
         """Metrics to log beside each evaluation. Taking them changes nothing."""

@@ -36,7 +36,7 @@ PANELS = {
     "overestimation": Panel("Predicted − realised value", {"value/overestimation": "-"}),
     "accuracy": Panel("Accuracy on held-out episodes", {"eval/accuracy": "-"}),
 }
-_UNIT_LABELS = {"episodes": "Episodes", "sweeps": "Sweeps", "examples": "Examples"}
+_UNIT_LABELS = {"episodes": "Episodes", "sweeps": "Sweeps", "examples": "Examples", "games": "Games"}
 
 
 def draw_figures(environment: str, groups: list[Group], folder: Path) -> None:

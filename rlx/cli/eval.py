@@ -11,14 +11,29 @@ settings:
               default to the run's eval.episodes, eval.epsilon and eval.max_steps
   video       true (default) or false
   device      cpu (default), cuda, …
+
+A run of alphago or alphazero plays a match instead, with colours alternating:
+  rlx eval outputs/go_alphago_20270102-120000 opponent=gnugo:10 seconds=1 episodes=40
+
+  player, opponent
+              search, policy, cloned, random, rollouts:N, gnugo:LEVEL, gtp:COMMAND or another run's
+              folder (defaults: search, and the run's env.opponent)
+  simulations or seconds
+              of each search (default: the run's algo.play_simulations)
+  temperature at which policy and cloned draw their moves (default 1)
+  timeout     seconds for an engine to answer (default 60)
 """
 
 import os
 from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING, Any
 
 from rlx.cli.arguments import add_run_and_settings
 from rlx.cli.tables import interval, number
 from rlx.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from rlx.trained.policy import Policy
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -27,16 +42,28 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     from rlx.config.compose import values_of
-    from rlx.config.schema import AssessmentOptions
+    from rlx.config.schema import LoadOptions
     from rlx.config.validate import check_options
-
-    values = {key.removeprefix("eval."): value for key, value in values_of(arguments.settings).items()}
-    options = check_options(AssessmentOptions, values)
-
-    from rlx.trained.assessment import assess, film
     from rlx.trained.policy import load_policy
 
-    policy = load_policy(arguments.run, options.seed, options.checkpoint, options.device)
+    values = {key.removeprefix("eval."): value for key, value in values_of(arguments.settings).items()}
+    which = check_options(LoadOptions, {key: values[key] for key in values.keys() & LoadOptions.model_fields})
+    policy = load_policy(arguments.run, which.seed, which.checkpoint, which.device)
+    if policy.parts.algorithm.plays_matches:
+        from rlx.cli.match import report_match
+
+        report_match(policy, values)
+    else:
+        _report_episodes(policy, values)
+    return 0
+
+
+def _report_episodes(policy: "Policy", values: dict[str, Any]) -> None:
+    from rlx.config.schema import AssessmentOptions
+    from rlx.config.validate import check_options
+    from rlx.trained.assessment import assess, film
+
+    options = check_options(AssessmentOptions, values)
     result = assess(policy, **options.changes)
     returns, metrics = result["returns"], result["metrics"]
     print(f"Seed {policy.seed}, {policy.which} policy (step {policy.step:,}), {len(returns)} episode(s)")
@@ -56,4 +83,3 @@ def run(arguments: Namespace) -> int:
             if "video" in values:
                 raise
             print(f"Video:   none. {error}")
-    return 0

@@ -12,9 +12,11 @@ COMMANDS = {
     "train": "train an algorithm on an environment",
     "resume": "continue or extend a run, or finish a sweep",
     "compare": "tabulate and plot runs, with confidence intervals over seeds",
-    "eval": "measure and film a trained policy",
+    "eval": "measure and film a trained policy, or play a match",
     "export": "write a trained policy as ONNX",
     "record": "write a trained policy's episodes as a Minari data set",
+    "play": "play a board game against a trained run",
+    "gtp": "let a Go program load a trained run as its engine",
     "estimate": "estimate an area, an integral or an expectation by Monte Carlo",
     "list": "show the algorithms, environments, networks and replay variants",
 }

@@ -98,9 +98,30 @@ class PlayOptions(PolicyOptions):
         return self.model_dump(include={"episodes", "epsilon", "max_steps"}, exclude_none=True)
 
 
-class AssessmentOptions(PlayOptions):
-    video: bool = True
+class LoadOptions(PolicyOptions):
     device: str = "cpu"
+
+
+class AssessmentOptions(PlayOptions, LoadOptions):
+    video: bool = True
+
+
+class SearchOptions(LoadOptions):
+    simulations: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
+    seconds: Annotated[float, Field(gt=0, le=600)] | None = None
+
+
+class TerminalOptions(SearchOptions):
+    you: Literal["first", "second"] = "first"
+
+
+class MatchOptions(SearchOptions):
+    episodes: Count | None = None
+    player: str = "search"
+    opponent: str | None = None
+    temperature: Positive = 1.0
+    timeout: Positive = 60.0
+    video: bool = True
 
 
 @cache

@@ -10,16 +10,21 @@ from numba.core.dispatcher import Dispatcher
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy", "forceinline": True, "_nrt": False}
+_OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy", "_nrt": False}
 
 
-def compiled(function: Function) -> Function:
+def compiled(function: Function, *, inline: bool = True) -> Function:
     """Compile a function that allocates nothing, and so needs none of Numba's costly reference counting."""
-    dispatcher = njit(**_OPTIONS)(function)
+    dispatcher = njit(**_OPTIONS, forceinline=inline)(function)
     # Numba's cache watches a function's own file alone, and would keep old code for what it calls from others.
     stamps = {_cache_file(item)._source_stamp for item in function.__globals__.values() if _is_imported(item, function)}
     _cache_file(dispatcher)._source_stamp = (_cache_file(dispatcher)._source_stamp, *sorted(stamps, key=repr))
     return cast(Function, dispatcher)
+
+
+def compiled_apart(function: Function) -> Function:
+    """For a long function with many callers, where copying it into each would only slow the compiler."""
+    return compiled(function, inline=False)
 
 
 def _is_imported(item: Any, user: Callable[..., Any]) -> bool:

@@ -8,6 +8,10 @@ class UsageError(Exception):
     """The message names the cause and the fix, in a line or two."""
 
 
+class Halted(UsageError):
+    """Something outside rlx has failed. The work so far is whole, so a run saves itself before it stops."""
+
+
 def did_you_mean(word: str, options: Iterable[str]) -> str:
     """A sentence that offers the nearest option or, when none is near, lists a few."""
     by_lower_case = {option.lower(): option for option in sorted(options)}

@@ -17,4 +17,4 @@ PositiveFraction = Annotated[float, Field(gt=0, le=1)]
 # Stored in full, so that the run resumes from any directory.
 InputPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 
-Unit = Literal["steps", "episodes", "sweeps", "examples"]
+Unit = Literal["steps", "episodes", "sweeps", "examples", "games"]

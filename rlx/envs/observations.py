@@ -36,14 +36,18 @@ class Part:
 
 
 class ObservationFormat:
-    """`frame_stack` says that an image's first axis holds the latest frames, which replay can share."""
+    """`frame_stack` says that an image's first axis holds the latest frames, which replay can share.
 
-    def __init__(self, space: spaces.Space[Any], *, frame_stack: bool = False) -> None:
+    An image's channels are taken to lie on its shorter end, unless `planes` says that they come first.
+    """
+
+    def __init__(self, space: spaces.Space[Any], *, frame_stack: bool = False, planes: bool = False) -> None:
         self.space = space
         self.frame_stack = frame_stack
         self.parts = list(_parts(space))
         self.is_image = isinstance(space, spaces.Box) and len(space.shape) == 3
         self.shape = self.parts[0].shape if self.is_image else (sum(part.size for part in self.parts),)
+        self.channels_last = self.shape[-1] < self.shape[0] and not planes
         self.dtype = np.dtype(np.uint8 if self.is_image and space.dtype in (np.uint8, bool) else np.float32)
         self._needs_packing = not (isinstance(space, spaces.Box) and space.shape == self.shape)
 

@@ -17,7 +17,7 @@ class ImageEncoder(nn.Module):
     def __init__(self, observations: ObservationFormat) -> None:
         super().__init__()
         first, middle, last = observations.shape
-        self.channels_last = last < first
+        self.channels_last = observations.channels_last
         self.shape = (last, first, middle) if self.channels_last else (first, middle, last)
         space = observations.space
         self.holds_pixels = isinstance(space, spaces.Box) and space.dtype == np.uint8 and space.high.max() == 255

@@ -148,17 +148,18 @@ def create_folder(run_dir: str | None, name: str) -> Path:
             path = Path(run_dir).expanduser()
             path.mkdir(parents=True, exist_ok=True)
             return path
-        OUTPUTS.mkdir(exist_ok=True)
-        stem = safe_name(name) + time.strftime("_%Y%m%d-%H%M%S")
-        for number in itertools.count(1):
-            path = OUTPUTS / (stem if number == 1 else f"{stem}_{number}")
-            try:
-                path.mkdir()
-            except FileExistsError:
-                continue
-            break
+        return create_dated_folder(OUTPUTS, name)
     except OSError as error:
         raise UsageError(f"Cannot create {error.filename}: {error.strerror}. Set run_dir to another place.") from error
+
+
+def create_dated_folder(home: Path, name: str) -> Path:
+    home.mkdir(exist_ok=True)
+    stem = safe_name(name) + time.strftime("_%Y%m%d-%H%M%S")
+    for number in itertools.count(1):
+        with suppress(FileExistsError):
+            (path := home / (stem if number == 1 else f"{stem}_{number}")).mkdir()
+            break
     return path
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from rlx.core.errors import Halted, UsageError
 from rlx.core.state import Stateful
 from rlx.core.types import Array
 from rlx.run.build import Parts
@@ -59,6 +60,9 @@ class Loop(Stateful):
             except Interrupted:
                 log.info(f"Interrupted at step {self.algorithm.steps:,}.")
                 return self._save("interrupted")
+            except Halted as error:
+                self._save("interrupted")
+                raise UsageError(f"{error} Every finished game is saved; go on with rlx resume.") from error
             return self._save("finished")
 
     def _train(self) -> None:
@@ -126,13 +130,8 @@ class Loop(Stateful):
     def _evaluate(self, chosen: Array) -> None:
         if not chosen.any():
             return
-
-        def act(observation: Array, legal: Array | None) -> tuple[Array, Array]:
-            self._interrupts.check()
-            return self.algorithm.act(observation, legal)
-
         steps, start = self.algorithm.steps, time.perf_counter()
-        metrics = self._evaluator(act, self._config.seed_list, steps, chosen).metrics()
+        metrics = self.algorithm.evaluate(self._evaluator, self._config.seed_list, chosen, self._interrupts.check)
         is_broken = ~np.isfinite(sum(metrics.values()))
         metrics |= self.algorithm.assess()
         self._rate_clock += time.perf_counter() - start
@@ -173,6 +172,8 @@ class Loop(Stateful):
         self._metrics.settle()
         self._checkpoints.save(self, steps, is_final=status == "finished")
         self._standings.write_policies()
+        if status != "running":
+            self._standings.write_files(self.algorithm.files)
         self._standings.write_summaries(summaries := self._summaries(status))
         return summaries
 

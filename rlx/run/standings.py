@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -70,6 +71,13 @@ class Standings(Stateful):
                     "network": {name: array[positions] for name, array in self._policies[which].items()},
                 }
                 write_archive(folder / policy_file_name(which), content)
+
+    def write_files(self, files_of: Callable[[int], dict[str, bytes]]) -> None:
+        for folder, positions in self._folders.items():
+            for position in positions:
+                for name, content in files_of(position).items():
+                    with replacing(folder / (f"{self._seeds[position]}_" * (len(positions) > 1) + name)) as file:
+                        file.write(content)
 
     def write_summaries(self, summaries: list[dict[str, Any]]) -> None:
         for folder, positions in self._folders.items():

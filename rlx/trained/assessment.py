@@ -66,10 +66,12 @@ def film(policy: Policy) -> Path:
                     break
             yield _shrunk(simulator.picture())
 
-        frames, path = pictures(), policy.file("video", ".gif")
-        with replacing(path) as file:
-            milliseconds = 1000 * skip / simulator.frames_per_second
-            next(frames).save(file, "GIF", save_all=True, append_images=frames, duration=milliseconds, loop=0)
+        return save_film(policy, pictures(), skip / simulator.frames_per_second)
+
+
+def save_film(policy: Policy, frames: Iterator[Image.Image], seconds_each: float) -> Path:
+    with replacing(path := policy.file("video", ".gif")) as file:
+        next(frames).save(file, "GIF", save_all=True, append_images=frames, duration=1000 * seconds_each, loop=0)
     return path
 
 

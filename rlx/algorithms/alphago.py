@@ -1,0 +1,267 @@
+"""AlphaGo (Silver et al., 2016), stage by stage: records, cloning, self-play, and a value network."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import torch
+from pydantic import BaseModel
+from torch import Tensor
+
+from rlx.algorithms.base import Setup
+from rlx.algorithms.board import BoardAlgorithm
+from rlx.algorithms.board_model import BoardModel, as_examples
+from rlx.algorithms.records import Archive, RecordSettings, Teacher
+from rlx.core.errors import UsageError
+from rlx.core.parallel import in_parallel
+from rlx.core.state import Stateful
+from rlx.core.streams import SEED_LIMIT, stream
+from rlx.core.types import Array, Count, Fraction, Positive
+from rlx.games.boards import Boards, play_out, play_turn, random_player
+from rlx.games.game import Record
+from rlx.replay.positions import Positions
+from rlx.replay.rollout import Columns
+from rlx.search.features import WEIGHTS_SHAPE
+from rlx.search.rollouts import fit_each, roll_out_each
+from rlx.search.search import Effort, GuidedSearch, Search
+
+_HELD_OUT_EVERY = 20  # Games. Positions of one game are alike, so it is held out whole.
+_MOST_ASSESSED = 4_096
+_RECORDS_AT_ONCE = 16
+_LAST_LR_SHARE = 0.05
+
+
+class Stage(BaseModel, extra="forbid", frozen=True):
+    games: Count
+    positions: Count  # Learned from, for each game.
+    lr: Positive
+
+
+class Corpus(Stateful):
+    """Games to learn from, and others that are only measured on."""
+
+    saved = ("learned", "held_out", "_count")
+
+    def __init__(self, window: int = 2**62) -> None:
+        self.learned, self.held_out, self._count = Positions(window), Positions(window // _HELD_OUT_EVERY + 1), 0
+
+    def add(self, records: list[Record]) -> None:
+        numbered = list(enumerate(records, self._count + 1))
+        self.learned.add([record for number, record in numbered if number % _HELD_OUT_EVERY])
+        self.held_out.add([record for number, record in numbered if not number % _HELD_OUT_EVERY])
+        self._count += len(records)
+
+    def assessed_rows(self) -> Array:
+        return self.held_out.examples[:: len(self.held_out.examples) // _MOST_ASSESSED + 1]
+
+
+class AlphaGo(BoardAlgorithm):
+    """conf/algo/alphago.yaml explains each setting. A step is one game: recorded, studied or played."""
+
+    saved = ("steps", "_source", "cloned", "_factors", "policy", "_pool", "value", "_played", "_streams", "_results")
+    unit = "games"
+
+    def __init__(
+        self,
+        setup: Setup,
+        *,
+        records: RecordSettings,
+        cloning: Stage,
+        self_play: Stage,
+        value: Stage,
+        rollout_lr: Positive,
+        pool_every: Count,
+        pool_size: Count,
+        window: Count,
+        batch_size: Count,
+        max_grad_norm: Positive | None,
+        simple_search: bool,
+        exploration: Positive,
+        mix: Fraction,
+        prior_temperature: Positive,
+        eval_simulations: Count,
+        play_simulations: Count,
+    ) -> None:
+        super().__init__(setup, play_simulations, eval_simulations)
+        self.cloned, self.policy, self.value = (
+            BoardModel(self._new_network(), max_grad_norm, policy=not is_value, value=is_value)
+            for is_value in (False, False, True)
+        )
+        self._factors = np.ones((len(setup.seeds), *WEIGHTS_SHAPE), np.float32)  # The rollout policy.
+        self._is_simple, self._exploration, self._mix = simple_search, exploration, mix
+        self._prior_temperature = prior_temperature
+        if not setup.trains:
+            return
+
+        self.stride, self._batch_size, self._window = setup.task.num_envs, batch_size, window
+        self._rollout_lr, self._pool_every = rollout_lr, pool_every
+        self._source = (Archive if records.folder else Teacher)(records, setup, self.game)
+        self._stages = [(cloning, self._clone), (self_play, self._play_pool), (value, self._fit_value)]
+        self._pool = [self.policy.network.clone() for _ in range(min(pool_size, -(-self_play.games // pool_every)))]
+        self._recorded: list[Corpus] = []
+        self._played = [Corpus(window) for _ in setup.seeds]
+        self._results = np.zeros((3, len(setup.seeds)))  # Since the last report: games, results and moves.
+        self._exits = ExitStack()
+        self._refuse_beyond_memory(self.nbytes(), records.simulations * _RECORDS_AT_ONCE, "algo.window")
+
+    def __enter__(self) -> None:
+        with ExitStack() as exits:
+            if isinstance(self._source, Teacher):
+                self._source.start_engines(exits)
+            self._exits = exits.pop_all()
+
+    def __exit__(self, *exception: object) -> None:
+        self._exits.close()
+
+    def iterate(self, until: int) -> None:
+        if isinstance(self._source, Teacher) and self.steps < self._source.games:
+            numbers = range(self.steps, min(self.steps + min(self.stride, _RECORDS_AT_ONCE), self._source.games))
+            self._source.play(numbers)
+            self.steps = numbers.stop
+            return
+        index, done = self._stage()
+        stage, work = self._stages[index]
+        count = self.stride if index == len(self._stages) - 1 else min(self.stride, stage.games - done)
+        work(stage, done, count, max(1 - done / stage.games, _LAST_LR_SHARE))
+        self.steps += count
+        # Each network starts where the one before it ended.
+        if index == 0:
+            self.policy.network.move_toward(self.cloned.network)
+        if index <= 1:
+            self.value.network.move_toward(self.policy.network)
+
+    def _stage(self) -> tuple[int, int]:
+        """Which of `_stages` the next game belongs to, and how many of its games are done. The last has no end."""
+        index, done = 0, self.steps - self._source.games
+        while index + 1 < len(self._stages) and done >= self._stages[index][0].games:
+            index, done = index + 1, done - self._stages[index][0].games
+        return index, done
+
+    def _corpora(self) -> list[Corpus]:
+        for position in range(len(self._recorded), len(self._setup.seeds)):
+            records, corpus = self._source.records(position), Corpus()
+            corpus.add([records[index] for index in stream(0, "held out").permutation(len(records))])
+            if not len(corpus.learned.examples):
+                raise UsageError("The records hold no move to learn from. Lower algo.records.random_moves.")
+            self._recorded.append(corpus)
+        return self._recorded
+
+    def _clone(self, stage: Stage, done: int, count: int, lr_share: float) -> None:
+        boards = Boards.new(self.game, [0] * self._batch_size)
+        for _ in range(-(-count * stage.positions // len(boards))):
+            batches = []
+            for corpus, random, factors in zip(self._corpora(), self._streams.generators, self._factors, strict=True):
+                actions, results = corpus.learned.show(corpus.learned.draw(random, len(boards)), boards)
+                batches.append(as_examples(boards, random, self._one_hot(actions), results))
+                fit_each(boards.array, boards.rows, actions, factors, self._rollout_lr * lr_share)
+            self.cloned.step(batches, stage.lr * lr_share)
+
+    def _play_pool(self, stage: Stage, done: int, count: int, lr_share: float) -> None:
+        """One step of REINFORCE, on games against a frozen earlier copy. Each move's return is the result."""
+        copies = done // self._pool_every + 1
+        if done == 0 or (done - self.stride) // self._pool_every < done // self._pool_every:
+            # A full pool keeps the cloned network, and replaces the oldest of the others.
+            place = copies - 1 if copies <= len(self._pool) else 1 + (copies - 2) % max(len(self._pool) - 1, 1)
+            for network in self._pool[place : place + 1 if done else None]:
+                network.move_toward(self.policy.network)
+        batches = []
+        for position, random in enumerate(self._streams.generators):
+            frozen = self._pool[random.integers(min(copies, len(self._pool)))].modules[position]
+            learner, boards = self.policy.predictor(position), self._new_games(random, count)
+            colours = (done + boards.rows) % 2
+            while not boards.is_over.all():
+                play_turn(boards, learner.move, replace(learner, network=frozen).move, colours)
+            self._results[:, position] += count, boards.results_for(colours).sum(), boards.get("ply").sum()
+            records, positions = boards.records(), Positions()
+            positions.add(records, is_example=[r.moves & 1 == own for r, own in zip(records, colours, strict=True)])
+            rows = np.resize(random.permutation(positions.examples), count * stage.positions)
+            actions, results = positions.show(rows, shown := Boards.new(self.game, [0] * len(rows)))
+            batches.append(as_examples(shown, random, self._one_hot(actions) * results[:, None], results))
+        self.policy.step(batches, stage.lr * lr_share)
+
+    def _fit_value(self, stage: Stage, done: int, count: int, lr_share: float) -> None:
+        for position, (corpus, random) in enumerate(zip(self._played, self._streams.generators, strict=True)):
+            corpus.add(self._varied_games(position, self._new_games(random, count)))
+        boards = Boards.new(self.game, [0] * self._batch_size)
+        for _ in range(-(-count * stage.positions // len(boards))):
+            batches = list(map(partial(self._value_batch, boards), self._played, self._streams.generators))
+            self.value.step(batches, stage.lr * lr_share)
+
+    def _varied_games(self, position: int, boards: Boards) -> list[Record]:
+        """The cloned policy opens, one move is random, and the stronger policy plays the part that is learned."""
+        lengths = (boards.uniform() * self.game.cells / 2).astype(int)
+        while len(opening := boards[(boards.get("ply") < lengths) & ~boards.is_over]):
+            opening.play(self.cloned.predictor(position).move(opening))
+        live = boards[~boards.is_over & (lengths > 0)]
+        live.play(random_player(live))
+        given = boards.get("ply").tolist()
+        play_out(boards, self.policy.predictor(position).move)
+        # One that ended early still teaches its last position.
+        return [r._replace(given=min(n, len(r.moves) - 1)) for r, n in zip(boards.records(), given, strict=True)]
+
+    def _value_batch(self, boards: Boards, corpus: Corpus, random: np.random.Generator) -> Columns:
+        _, results = corpus.learned.show(corpus.learned.draw(random, len(boards)), boards)
+        return as_examples(boards, random, np.zeros((len(boards), self.game.actions)), results)
+
+    def _new_games(self, random: np.random.Generator, count: int) -> Boards:
+        return Boards.new(self.game, random.integers(SEED_LIMIT, size=count))
+
+    def _one_hot(self, actions: Array) -> Array:
+        return actions[:, None] == np.arange(self.game.actions)
+
+    def searcher(self, position: int, effort: Effort) -> Search:
+        prior, value = self.cloned.predictor(position, self._prior_temperature), self.value.predictor(position)
+
+        def guide(leaves: Boards) -> tuple[Array, Array]:
+            return prior(leaves)[0], value(leaves)[1] if self._mix < 1 else np.zeros(len(leaves))
+
+        finish: Callable[[Boards], Array] = partial(self._roll_out, self._factors[position])
+        if self._is_simple:
+            finish = self.policy.predictor(position).finish
+        return GuidedSearch(self.game, effort, self._exploration, guide, finish, self._mix, is_simple=self._is_simple)
+
+    def _roll_out(self, factors: Array, boards: Boards) -> Array:
+        results, array, rows = np.empty(len(boards)), boards.array, boards.rows
+        in_parallel(lambda part: roll_out_each(array, rows[part], factors, results[part]), len(rows), self._setup.threads)
+        return results
+
+    def bare_policies(self) -> dict[str, BoardModel]:
+        return {"policy": self.policy, "cloned": self.cloned}
+
+    def policies(self) -> dict[str, Tensor]:
+        models = self.bare_policies() | {"value": self.value}
+        weights = {f"{role}.{name}": x for role, model in models.items() for name, x in model.network.by_name().items()}
+        return weights | {"rollout": torch.from_numpy(self._factors)}
+
+    def assess(self) -> dict[str, Array]:
+        found = np.full((3, len(self._played)), np.nan)
+        for position, recorded in enumerate(self._corpora() if self.steps > self._source.games else []):
+            hits = np.zeros(4)
+            for boards, actions, _ in recorded.held_out.in_batches(recorded.assessed_rows(), self.game):
+                odds, _ = self.cloned.predictor(position)(boards)
+                foreseen = fit_each(boards.array, boards.rows, actions, self._factors[position], 0.0)
+                hits += (odds.argmax(axis=1) == actions).sum(), len(actions), *foreseen
+            found[:2, position] = hits[::2] / np.where(hits[1::2] > 0, hits[1::2], np.nan)
+            if len(rows := self._played[position].assessed_rows()):
+                values, results = self._values_of(position, self._played[position].held_out, rows)
+                found[2, position] = np.square(values - results).mean()
+        return dict(zip(("eval/accuracy", "eval/rollout_accuracy", "eval/value_loss"), found, strict=True))
+
+    def report(self) -> dict[str, Array]:
+        count, results, moves = self._results.copy()
+        self._results[:] = 0
+        count[count == 0] = np.nan
+        metrics = {"train/return": results / count, "train/episode_length": moves / count}
+        return metrics | self.cloned.report() | self.policy.report() | self.value.report()
+
+    def files(self, position: int) -> dict[str, bytes]:
+        return self._source.files(position)
+
+    def faults(self) -> dict[int, str]:
+        return self.cloned.faults() | self.policy.faults() | self.value.faults()
+
+    def nbytes(self, steps: int | None = None) -> int:
+        moves = self._window + self._source.games * self.game.most_moves
+        return len(self._played) * 9 * moves + (15 + len(self._pool)) * self.policy.network.weights.nbytes

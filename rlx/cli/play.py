@@ -1,0 +1,106 @@
+"""Play a board game against a trained run, and see the moves that it weighed.
+
+examples:
+  rlx play outputs/connect_four_alphazero_20270102-120000
+  rlx play outputs/go_alphago_20270102-120000 you=second seconds=2
+
+settings:
+  you         first (default) or second
+  simulations of the search, for each move (default: the run's algo.play_simulations)
+  seconds     for each move, instead
+  seed        which of the run's seeds (default: the first)
+  checkpoint  last (default) or best
+  device      cpu (default), cuda, …
+"""
+
+import secrets
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+from rlx.cli.arguments import add_run_and_settings
+from rlx.cli.tables import table
+from rlx.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from rlx.games.boards import Boards
+    from rlx.search.search import Search
+
+_CANDIDATES = 5
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_run_and_settings(parser, "the folder of a run of alphago or alphazero, or of one of its seeds")
+
+
+def run(arguments: Namespace) -> int:
+    from rlx.config.compose import values_of
+    from rlx.config.schema import TerminalOptions
+    from rlx.config.validate import check_options
+    from rlx.games.boards import Boards
+    from rlx.games.drawing import diagram
+    from rlx.trained.players import GameFiles, board_algorithm, searcher
+    from rlx.trained.policy import load_policy
+
+    options = check_options(TerminalOptions, values_of(arguments.settings))
+    policy = load_policy(arguments.run, options.seed, options.checkpoint, options.device)
+    game, search, you = board_algorithm(policy).game, searcher(policy, options), int(options.you == "second")
+    board = Boards.new(game, [secrets.randbits(31)])
+    print(f"{game.name}: you are {'XO'[you]}. Type a move, such as {game.move_names[game.actions // 2]}", end="")
+    print(f"; or {'pass, ' * game.is_go}hint, undo, resign or quit.")
+    if game.is_go:
+        print(f"X is Black, and komi is {game.komi:g}. Every stone counts as alive, so capture dead ones before you pass.")
+    try:
+        with policy.in_use():
+            while not board.is_over[0]:
+                if board.get("to_play")[0] != you:
+                    board.play([action := _think(search, board)])
+                    print(f"rlx plays {game.move_names[action]}.")
+                    continue
+                print(f"\n{diagram(board)}\n")
+                if not _take_turn(search, board):
+                    return 0
+        verdict = {1: "You win", 0: "A draw", -1: "rlx wins"}[board.results_for(you)[0]]
+        score = f": {game.outcome(board.get('margin')[0])}" * game.is_go
+        print(f"\n{diagram(board)}\n\n{verdict}{score}.")
+    finally:
+        (record,) = board.records()
+        if len(record.moves):
+            print(f"Saved: {GameFiles(policy, 'play').save(0, record, *['You', 'rlx'][:: 1 - 2 * you])}")
+    return 0
+
+
+def _think(search: "Search", board: "Boards") -> int:
+    analysis, game = search.analyse(board), board.game
+    (visits,), (priors,), (values,) = analysis
+    ranking = [action for action in analysis.ranking[0, :_CANDIDATES].tolist() if visits[action]]
+    rows = [[game.move_names[a], f"{visits[a]:,.0f}", f"{priors[a]:.0%}", f"{(values[a] + 1) / 2:.0%}"] for a in ranking]
+    print(table(["move", "visits", "prior", f"{'XO'[board.get('to_play')[0]]} wins"], rows, left=[0]))
+    return ranking[0]
+
+
+def _take_turn(search: "Search", board: "Boards") -> bool:
+    """Asks until the board changes. Returns False if the person leaves."""
+    from rlx.games.rules import RESIGN
+
+    while True:
+        try:
+            typed = input("Your move: ").strip().lower()
+        except EOFError:
+            typed = "quit"
+        if typed == "quit":
+            return False
+        if typed == "hint":
+            _think(search, board)
+        elif typed == "undo" and board.get("ply")[0] < 2:
+            print("You have no move to take back.")
+        elif typed == "undo":
+            board.restart(board.records()[0].moves[:-2])
+            return True
+        elif typed:
+            try:
+                board.check([action := RESIGN if typed == "resign" else board.game.action_named(typed)])
+            except UsageError as error:
+                print(error)
+            else:
+                board.play([action])
+                return True

@@ -1,0 +1,1 @@
+"""Board games: their compiled rules, their records, and other programs that play them."""
