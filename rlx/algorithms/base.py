@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -71,6 +71,7 @@ class Algorithm(Stateful, ABC):
     stride = 1  # `steps` grows by multiples of this.
     collector: Collector | None = None
     predicts_values = True
+    trains_teams = False  # It takes tasks with several agents, and no others.
     plays_matches = False  # It is measured against an opponent of the user's choice, and not by `act`.
     has_converged = False
     torch_users = 1  # Threads that run torch at the same time, and so share the cores.
@@ -133,9 +134,9 @@ class Algorithm(Stateful, ABC):
     ) -> dict[str, Array]:
         """The active seeds' scores. `check` is called often, and raises if the run must stop."""
 
-        def act(observation: Array, legal: Array | None) -> tuple[Array, Array]:
+        def act(*inputs: Any, **options: Any) -> tuple[Array, Array]:
             check()
-            return self.act(observation, legal)
+            return self.act(*inputs, **options)
 
         return evaluator(act, seeds, self.steps, active).metrics()
 

@@ -9,7 +9,7 @@ from torch import nn
 from rlx.algorithms.base import Algorithm, Setup
 from rlx.algorithms.board_model import BoardModel
 from rlx.core.errors import UsageError
-from rlx.core.machine import available_memory, gigabytes
+from rlx.core.machine import refuse_beyond_memory
 from rlx.core.streams import SEED_LIMIT, Streams, stream
 from rlx.core.types import Array
 from rlx.envs.board import BoardTask
@@ -51,9 +51,8 @@ class BoardAlgorithm(Algorithm):
 
     def _refuse_beyond_memory(self, nbytes: int, simulations: int, settings: str) -> None:
         """`simulations` are those whose trees each seed holds at once."""
-        needed = nbytes + len(self._setup.seeds) * simulations * self.game.actions * NODE.itemsize
-        if needed > available_memory():
-            raise UsageError(f"This run needs {gigabytes(needed)} of memory, and less is free. Lower {settings}.")
+        trees = len(self._setup.seeds) * simulations * self.game.actions * NODE.itemsize
+        refuse_beyond_memory(nbytes + trees, "This run", settings)
 
     @abstractmethod
     def searcher(self, position: int, effort: Effort) -> Search:

@@ -10,8 +10,7 @@ from torch import Tensor
 from rlx.algorithms.base import Setup, split_by_seed
 from rlx.algorithms.policy_update import Objective, PolicyAlgorithm, PolicyUpdate
 from rlx.algorithms.signals import Signals
-from rlx.core.errors import UsageError
-from rlx.core.machine import available_memory, gigabytes
+from rlx.core.machine import refuse_beyond_memory
 from rlx.core.schedules import Schedule
 from rlx.core.streams import Streams
 from rlx.core.types import Array, Count, Fraction, NonNegative, Positive
@@ -89,10 +88,7 @@ class OnPolicy(PolicyAlgorithm):
         self._target, self._epsilon, self._lr, self._lr_schedule = target, epsilon, lr, lr_schedule
         self._train_every, self._epochs, self._batch_size = max(train_every, task.num_envs), epochs, batch_size
         self._measures_variance = measure_variance
-        if self.nbytes() > available_memory():
-            raise UsageError(
-                f"A rollout needs {gigabytes(self.nbytes())} of memory, and less is free. Lower algo.train_every."
-            )
+        refuse_beyond_memory(self.nbytes(), "A rollout", "algo.train_every")
         is_episodic = target == "monte_carlo"
         self.collector = Collector(
             task, seeds, setup.rewards, gamma, setup.threads, LONGEST_EPISODE if is_episodic else None
@@ -126,14 +122,9 @@ class OnPolicy(PolicyAlgorithm):
             self._learn(self._rollout.take())
 
     def _draw_noise(self) -> Array:
-        size = self.update.template.actions.size if self.update.design.has_policy else 1
-        if self._task.is_continuous:
-            noise = self._streams.normal(self.stride * size)
-        else:
-            noise = self._streams.uniform(self.stride * size)
-            if self.update.design.has_policy:
-                noise = -np.log(1e-300 - np.log(noise + 1e-300)).astype(np.float32)  # Gumbel's.
-        return noise.reshape(self._seeds, self.stride, size)
+        if self.update.design.has_policy:
+            return self.update.draw_noise(self._streams, self.stride)
+        return self._streams.uniform(self.stride)[..., None]
 
     def _decide(self, observation: Array, legal: Array | None) -> Columns:
         """The policy's choice. `value` is the critic's for it, and `next_value` is what a target would use."""
@@ -185,7 +176,9 @@ class OnPolicy(PolicyAlgorithm):
         scale = update.scale.numpy(force=True)
 
         if self._episodes is None:
-            self._learn_in_batches(self._signals.of_rollout(table, following["next_value"], scale))
+            next_value = np.concatenate([table["next_value"][1:], following["next_value"][None]])
+            rows = self._signals.of_rollout(table, np.where(table["ended"], table["last_value"], next_value), scale)
+            update.step_in_batches(rows, self._epochs, self._batch_size, self._streams)
         else:
             for position in np.flatnonzero(~self.collector.active[:: self.stride]).tolist():
                 self._episodes.drop(position, self.stride)
@@ -196,17 +189,6 @@ class OnPolicy(PolicyAlgorithm):
                 update.step_on_uneven(batches)
         if update.scaling:
             update.scaling.add(by_seed(table["observation"]))
-
-    def _learn_in_batches(self, rows: Columns) -> None:
-        count = rows["action"].shape[1]
-        size, seeds = min(self._batch_size or count, count), np.arange(self._seeds)[:, None]
-        for _ in range(self._epochs):
-            if size == count:
-                self.update.step(rows | {"weight": np.full((self._seeds, count), 1 / count, np.float32)})
-                continue
-            for chosen in np.array_split(self._streams.uniform(count).argsort(axis=1), -(-count // size), axis=1):
-                weight = np.full(chosen.shape, 1 / chosen.shape[1], np.float32)
-                self.update.step({name: column[seeds, chosen] for name, column in rows.items()} | {"weight": weight})
 
     def report(self) -> dict[str, Array]:
         metrics = self.collector.report() | self.update.report() | self._signals.report()

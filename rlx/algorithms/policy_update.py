@@ -11,6 +11,7 @@ from torch import Tensor
 
 from rlx.algorithms.base import Algorithm, Setup, diverged, split_by_seed
 from rlx.core.state import Stateful
+from rlx.core.streams import Streams
 from rlx.core.types import Array
 from rlx.learning.learner import Learner
 from rlx.learning.program import Program
@@ -66,6 +67,27 @@ class PolicyUpdate(Stateful):
         """Each column is shaped [seeds, rows, ...], and each seed's weights sum to 1."""
         self._run_step(*map(batch.get, _INPUTS))
         self._summed += 1
+
+    def step_in_batches(self, rows: Columns, epochs: int, batch_size: int | None, streams: Streams) -> None:
+        """Passes over a rollout, shuffled if it is cut up. Rows that are not `present` count for nothing."""
+        seeds, count = rows["target"].shape
+        present = rows.get("present", np.ones((seeds, count), bool))
+        for _ in range(epochs):
+            if (batch_size or count) >= count:
+                self.step(rows | {"weight": _shares(present)})
+                continue
+            for chosen in np.array_split(streams.uniform(count).argsort(axis=1), -(-count // (batch_size or 1)), axis=1):
+                index = np.arange(seeds)[:, None], chosen
+                self.step({name: column[index] for name, column in rows.items()} | {"weight": _shares(present[index])})
+
+    def draw_noise(self, streams: Streams, rows: int) -> Array:
+        """What the policy's distribution samples by, shaped [seeds, rows, actions]."""
+        count = rows * self.template.actions.size
+        if self.template.actions.is_continuous:
+            noise = streams.normal(count)
+        else:
+            noise = -np.log(1e-300 - np.log(streams.uniform(count) + 1e-300)).astype(np.float32)  # Gumbel's.
+        return noise.reshape(len(noise), rows, -1)
 
     def step_on_uneven(self, batches: list[Columns]) -> None:
         """One step, on a batch of any length for each seed."""
@@ -133,6 +155,10 @@ class PolicyUpdate(Stateful):
 
     def faults(self) -> dict[int, str]:
         return diverged(self._sums.numpy(force=True)[0])
+
+
+def _shares(present: Array) -> Array:
+    return (present / present.sum(axis=1, keepdims=True).clip(min=1)).astype(np.float32)
 
 
 def _even_pieces(batches: list[Columns], size: int = _ROWS_AT_ONCE) -> Iterator[Columns]:

@@ -12,7 +12,7 @@ from rlx.replay.rollout import Columns, by_seed
 from rlx.rules.cross_entropy import is_elite
 from rlx.rules.returns import lambda_returns, n_step_returns
 
-_KEPT = ("observation", "legal", "action", "log_prob")
+_KEPT = ("observation", "legal", "action", "log_prob", "present")
 _MOST_MEASURED_EPISODES = 8
 
 
@@ -48,17 +48,18 @@ class Signals(Stateful):
         for one, other in filter(clashes.get, clashes):
             raise UsageError(f"In algo={name}, {one} has no meaning with {other}.")
 
-    def of_rollout(self, table: Columns, following: Array, scale: Array) -> Columns:
-        """From [time, seeds, copies] to [seeds, rows]. `following` is the value after the last step."""
+    def of_rollout(self, table: Columns, next_value: Array, scale: Array) -> Columns:
+        """From [time, seeds, copies] to [seeds, rows]. Rows that are not `present` enter no statistic."""
         reward, ended, discount = table["reward"], table["ended"], self.gamma * ~table["terminal"]
-        next_value = np.where(ended, table["last_value"], np.concatenate([table["next_value"][1:], following[None]]))
         if self.target == "gae":
             target = lambda_returns(reward, discount, next_value, ended, self.gae_lambda)
         else:
             target = n_step_returns(reward, discount, next_value, ended, self.n_step)
         value, target = by_seed(table["value"]), by_seed(target)
-        self._watch_critic(slice(None), value, target, value - by_seed(reward + discount * next_value))
-        return {name: by_seed(table[name]) for name in _KEPT if name in table} | self._signals(value, target, scale)
+        rows = {name: by_seed(table[name]) for name in _KEPT if name in table}
+        present = rows.get("present")
+        self._watch_critic(slice(None), value, target, value - by_seed(reward + discount * next_value), present)
+        return rows | self._signals(value, target, scale, present)
 
     def of_episodes(self, finished: list[Columns], scale: Array) -> list[Columns]:
         return [self._of_one_seed(position, rows, scale[position]) for position, rows in enumerate(finished)]
@@ -80,14 +81,14 @@ class Signals(Stateful):
             batch |= self._signals(value, observed, scale) | {"observed": observed, "value": value}
         return batch | {"weight": np.full(len(batch["action"]), 1 / len(batch["action"]))}
 
-    def _signals(self, value: Array, target: Array, scale: Array) -> Columns:
+    def _signals(self, value: Array, target: Array, scale: Array, present: Array | None = None) -> Columns:
         """The critic's `target`, and the `advantage` that multiplies ∇ log π. Rows lie on the last axis."""
         advantage = {"q": value, "advantage": target - value}.get(self.actor, target) / scale
         if self.normalise_advantages and advantage.shape[-1] > 1:
             # Taking off the mean is a baseline, so only a method that has one does it.
             if self.actor == "advantage":
-                advantage = advantage - advantage.mean(axis=-1, keepdims=True)
-            advantage = advantage / (np.sqrt(np.square(advantage).mean(axis=-1, keepdims=True)) + 1e-8)
+                advantage = advantage - _mean(advantage, present)
+            advantage = advantage / (np.sqrt(_mean(np.square(advantage), present)) + 1e-8)
         return {"advantage": advantage.astype(np.float32), "target": (target / scale).astype(np.float32)}
 
     def measure_variance(self, batches: list[Columns], gradient_of: Callable[[list[Columns]], Array]) -> None:
@@ -104,9 +105,10 @@ class Signals(Stateful):
             spread = squares - np.square(total).sum(axis=1) / counts.clip(min=1)
             self._add(tag, counts > 1, (spread / (counts - 1).clip(min=1))[counts > 1])
 
-    def _watch_critic(self, seeds: int | slice, value: Array, target: Array, error: Array) -> None:
+    def _watch_critic(self, seeds: int | slice, value: Array, target: Array, error: Array, present: Array | None = None) -> None:
         columns = np.array([np.abs(error), value - target, target], float)
-        (mean_error, bias, _), (_, unexplained, spread) = columns.mean(axis=-1), columns.var(axis=-1)
+        means = _mean(columns, present)
+        (mean_error, bias, _), (_, unexplained, spread) = means[..., 0], _mean(np.square(columns - means), present)[..., 0]
         self._add("train/td_error", seeds, mean_error)
         self._add("train/critic_bias", seeds, bias)
         self._add("train/explained_variance", seeds, 1 - unexplained / np.where(spread > 0, spread, np.nan))
@@ -120,6 +122,13 @@ class Signals(Stateful):
     def report(self) -> dict[str, Array]:
         sums, self._sums = self._sums, {}
         return {tag: total / np.where(count > 0, count, np.nan) for tag, (total, count) in sums.items()}
+
+
+def _mean(values: Array, present: Array | None) -> Array:
+    """Along the last axis, which is kept."""
+    if present is None:
+        return values.mean(axis=-1, keepdims=True)
+    return values.sum(axis=-1, keepdims=True, where=present) / present.sum(axis=-1, keepdims=True).clip(min=1)
 
 
 def _one_episode(batch: Columns, episode: int, baseline: float) -> Columns:

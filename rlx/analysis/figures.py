@@ -28,6 +28,8 @@ PANELS = {
         {"gradient/variance": "-", "gradient/variance_without_baseline": "--"},
         "log",
     ),
+    "nash_gain": Panel("Greatest gain from deviating alone", {"nash/gain": "-"}),
+    "policy": Panel("First action's chance: row (dashed: column)", {"policy/row/0": "-", "policy/column/0": "--"}),
     "td_error": Panel("Mean |TD error|", {"train/td_error": "-"}),
     "value": Panel("Predicted value (dashed: realised)", {"value/predicted": "-", "value/realised": "--"}),
     "train_return": Panel("Training return", {"train/return": "-"}),

@@ -69,6 +69,8 @@ def _report_episodes(policy: "Policy", values: dict[str, Any]) -> None:
     print(f"Seed {policy.seed}, {policy.which} policy (step {policy.step:,}), {len(returns)} episode(s)")
     print(f"Return:  {number(result['mean'])}, 95% interval {interval(result['low'], result['high'])}")
     print(f"Range:   {number(min(returns))} to {number(max(returns))}")
+    if names := policy.task.agent_names:
+        print(f"Agents:  {', '.join(name + ' ' + number(metrics[f'eval/return/{name}']) for name in names)}")
     if result["human_normalised"] is not None:
         print(f"Human:   {result['human_normalised']:.1%} of the way from random play to the human score")
     if "value/predicted" in metrics:

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import psutil
 
+from rlx.core.errors import UsageError
+
 _CONTAINER_MEMORY_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
@@ -20,6 +22,11 @@ def available_memory() -> int:
     # psutil reports the host's memory, which a container may not be allowed to use.
     limit = _CONTAINER_MEMORY_LIMIT.read_text().strip() if _CONTAINER_MEMORY_LIMIT.exists() else "max"
     return available if limit == "max" else min(available, int(limit))
+
+
+def refuse_beyond_memory(nbytes: int, what: str, settings: str) -> None:
+    if nbytes > available_memory():
+        raise UsageError(f"{what} needs {gigabytes(nbytes)} of memory, and less is free. Lower {settings}.")
 
 
 def keep_freed_memory() -> None:

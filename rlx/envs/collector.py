@@ -51,9 +51,10 @@ class Collector(Stateful):
         self._rewards = rewards
         self._gamma = gamma
         copies = len(seeds) * task.num_envs
-        self._returns = np.zeros(copies)
+        self._returns = task.zero_returns(copies)
         self._lengths = np.zeros(copies, np.int64)
-        self._finished = np.zeros((3, len(seeds)))  # Count, return and length, summed since the last report.
+        # The count, each agent's return and the length, summed since the last report.
+        self._finished = np.zeros((2 + self._returns[0].size, len(seeds)))
         self.active = np.ones(copies, bool)
         self.episodes = np.zeros(len(seeds), np.int64)
         self.faults: dict[int, str] = {}  # By the seed's position in the run.
@@ -98,11 +99,10 @@ class Collector(Stateful):
 
     def report(self) -> dict[str, Array]:
         """Each seed's means over the episodes that ended since the last report; NaN where none did."""
-        count, total_return, total_length = self._finished
-        count = np.where(count > 0, count, np.nan)
-        means = {"train/return": total_return / count, "train/episode_length": total_length / count}
+        means = self._finished[1:] / np.where(self._finished[0] > 0, self._finished[0], np.nan)
         self._finished[:] = 0
-        return means
+        returns = means[:-1].T.reshape(-1, *self._returns.shape[1:])
+        return self._task.return_metrics("train/return", returns) | {"train/episode_length": means[-1]}
 
     def retire(self, position: int) -> None:
         """Stop stepping one seed's copies."""
@@ -123,7 +123,7 @@ class Collector(Stateful):
     def _score(self, copies: Array) -> None:
         for copy in copies.tolist():
             position = copy // self._task.num_envs
-            self._finished[:, position] += 1, self._returns[copy], self._lengths[copy]
+            self._finished[:, position] += 1, *self._returns[copy].flat, self._lengths[copy]
             self.episodes[position] += 1
 
     def _restart(self, copies: Array, *, afresh: bool = False) -> None:

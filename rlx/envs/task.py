@@ -1,6 +1,7 @@
 """The two things that every kind of environment provides: a description, and copies to step."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from contextlib import closing
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -67,6 +68,10 @@ class Task(ABC):
     num_envs: int  # Copies that each seed trains on.
     time_limit: int | None
     has_action_masks = False
+    agent_names: Sequence[str] = ()  # Where there are several agents, rewards have a last axis for them.
+    needs_mixed_policy = False  # Evaluation draws actions, instead of taking the likeliest.
+    steps_in_processes = False
+    has_opponent = False  # It is a game of turns.
     rescale = False  # Networks see bounded observations mapped to [−1, 1].
 
     @abstractmethod
@@ -131,6 +136,16 @@ class Task(ABC):
     def is_continuous(self) -> bool:
         """An action is then a flat row of floats, in the environment's own units."""
         return isinstance(self.action_space, spaces.Box)
+
+    def zero_returns(self, *shape: int) -> Array:
+        return np.zeros((*shape, len(self.agent_names)) if self.agent_names else shape)
+
+    def return_metrics(self, tag: str, returns: Array) -> dict[str, Array]:
+        """With several agents, each one's and their mean."""
+        if not self.agent_names:
+            return {tag: returns}
+        each = zip(self.agent_names, returns.T, strict=True)
+        return {tag: returns.mean(axis=-1)} | {f"{tag}/{name}": own for name, own in each}
 
     @property
     def first_state(self) -> int:

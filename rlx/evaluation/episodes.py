@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -24,10 +25,16 @@ DEFAULT_CAP = 10_000
 _MOST_AT_ONCE = 25
 
 
+def as_evaluated(policy: Callable[..., tuple[Array, Array]], task: Task, streams: Streams) -> Policy:
+    """The algorithms that train on a task that needs a mixed policy take the `streams` to draw it from."""
+    return partial(policy, streams=streams) if task.needs_mixed_policy else policy
+
+
 @dataclass(frozen=True)
 class Evaluation:
-    """Each field is shaped [seeds, episodes]."""
+    """Each array is shaped [seeds, episodes]. With several agents, `returns` has a last axis for them."""
 
+    task: Task
     returns: Array
     lengths: Array
     capped: Array
@@ -43,7 +50,8 @@ class Evaluation:
             "value/realised": realised,
             "value/overestimation": predicted - realised,
         }
-        scores = {"eval/return": self.returns.mean(axis=1), "eval/episode_length": self.lengths.mean(axis=1)}
+        scores = self.task.return_metrics("eval/return", self.returns.mean(axis=1))
+        scores["eval/episode_length"] = self.lengths.mean(axis=1)
         return scores | values if self.has_values else scores
 
 
@@ -61,9 +69,9 @@ class Evaluator:
     measures_values: bool = True
 
     def __post_init__(self) -> None:
-        if self.epsilon and self.task.is_continuous:
+        if self.epsilon and (self.task.is_continuous or self.task.agent_names):
             raise UsageError(
-                f"An evaluation's epsilon needs discrete actions, and {self.task.name} has none. Set it to 0."
+                f"An evaluation's epsilon needs one agent's discrete actions, and {self.task.name} has none. Set it to 0."
             )
 
     @property
@@ -85,17 +93,17 @@ class Evaluator:
             with closing(self.task.simulator(len(seeds) * width, threads=self.threads, evaluation=True)) as copies:
                 copies.reset(dict(enumerate(streams.integers(width, below=SEED_LIMIT).ravel().tolist())))
                 results = self._play(policy, copies, streams, active.repeat(width))
-            rounds.append([result.reshape(len(seeds), width) for result in results])
+            rounds.append([result.reshape(len(seeds), width, *result.shape[1:]) for result in results])
         returns, lengths, capped, predicted, realised = (np.hstack(parts) for parts in zip(*rounds, strict=True))
         if capped.any():
             log.warning(
                 f"{capped.sum()} evaluation episode(s) were stopped at the cap of {self.cap:,} steps (eval.max_steps)."
             )
-        return Evaluation(returns, lengths, capped, predicted, realised, self.measures_values)
+        return Evaluation(self.task, returns, lengths, capped, predicted, realised, self.measures_values)
 
     def _play(self, policy: Policy, simulator: Simulator, streams: Streams, playing: Array) -> tuple[Array, ...]:
-        limit = self.limit
-        returns, lengths = np.zeros(len(playing)), np.zeros(len(playing), np.int64)
+        limit, policy = self.limit, as_evaluated(policy, self.task, streams)
+        returns, lengths = self.task.zero_returns(len(playing)), np.zeros(len(playing), np.int64)
         capped = np.zeros(len(playing), bool)
         trace = ValueTrace(len(playing))
         action, value = policy(simulator.observation, simulator.legal)
@@ -121,7 +129,8 @@ class Evaluator:
                 lengths += playing
             else:
                 playing = playing & np.isfinite(reward + next_value)
-            trace.add(playing, time < limit, value, reward, self.gamma * ~outcome.terminal, next_value)
+            if self.measures_values:
+                trace.add(playing, time < limit, value, reward, self.gamma * ~outcome.terminal, next_value)
             playing = playing & ~(outcome.terminated | outcome.truncated)
             value = next_value
             if time + 1 == self.cap:

@@ -47,6 +47,7 @@ def build(config: Config, cores: int | None = None, *, trains: bool = True) -> P
     }
     most_threads = min(cores or usable_cores(), _MOST_THREADS) if config.threads == "auto" else config.threads
     task: Task = components["env"]()
+    _check_agents(config, task, components["algo"].target)
     rewards = _reward_rule(config, task)
     setup = Setup(
         name=config.names["algo"],
@@ -107,6 +108,23 @@ def choose_device(name: str) -> torch.device:
     if int(index or 0) >= counts[kind]:
         raise UsageError(f"device={name} does not exist. The last one is {kind}:{counts[kind] - 1}.")
     return torch.device(name.lower())
+
+
+def _check_agents(config: Config, task: Task, algorithm: Any) -> None:
+    name = config.names["algo"]
+    if task.agent_names and not algorithm.trains_teams:
+        raise UsageError(
+            f"algo={name} is not for agents that act at once, as in env={config.names['env']}. "
+            "Use algo=decentralized_ac, centralized_ac, ctde_ac, ippo or mappo."
+        )
+    if algorithm.trains_teams and not task.agent_names:
+        fitting = "alphazero or algo=alphago" if task.has_opponent else "actor_critic, a2c or ppo"
+        raise UsageError(
+            f"algo={name} trains several agents that act at once, and {task.name} has no such agents. "
+            f"Use algo={fitting}, or an environment such as env=simple_spread."
+        )
+    if task.agent_names and config.reward.potential:
+        raise UsageError("reward.potential shapes the reward of a single agent. Leave it out.")
 
 
 def _reward_rule(config: Config, task: Task) -> RewardRule:

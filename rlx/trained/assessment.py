@@ -13,7 +13,7 @@ from PIL import Image
 from rlx.analysis.atari_scores import human_normalised
 from rlx.analysis.statistics import mean
 from rlx.core.streams import SEED_LIMIT, Streams
-from rlx.evaluation.episodes import Evaluator
+from rlx.evaluation.episodes import Evaluator, as_evaluated
 from rlx.run.archive import replacing
 from rlx.trained.policy import Policy
 
@@ -28,7 +28,7 @@ def assess(policy: Policy, **changes: Any) -> dict[str, Any]:
     evaluator: Evaluator = dataclasses.replace(policy.parts.evaluator, **changes)
     with policy.in_use():
         evaluation = evaluator(policy.parts.algorithm.act, [policy.seed], _OCCASION)
-    returns = evaluation.returns[0]
+    returns = evaluation.returns[0].reshape(evaluator.episodes, -1).mean(axis=1)  # Over any agents.
     average, low, high = (None if np.isnan(part) else float(part) for part in mean(returns))
     game = policy.parts.config.env.get("game")
     result = {
@@ -57,10 +57,11 @@ def film(policy: Policy) -> Path:
         def pictures() -> Iterator[Image.Image]:
             streams = Streams([policy.seed], "evaluation", _OCCASION, 0)
             simulator.reset({0: int(streams.integers(1, below=SEED_LIMIT)[0, 0])})
+            act = as_evaluated(policy.parts.algorithm.act, policy.task, streams)
             for step in range(steps):
                 if step % skip == 0:
                     yield _shrunk(simulator.picture())
-                action, _ = policy.parts.algorithm.act(simulator.observation, simulator.legal)
+                action, _ = act(simulator.observation, simulator.legal)
                 outcome = simulator.step(action, np.ones(1, bool))
                 if outcome.terminated[0] or outcome.truncated[0]:
                     break

@@ -1,0 +1,3 @@
+# @package _global_
+algo:
+  train_every: 512

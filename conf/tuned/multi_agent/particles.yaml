@@ -1,0 +1,3 @@
+# @package _global_
+suggested:
+  gamma: 0.9

@@ -1,0 +1,120 @@
+"""Agents that have one actor and one critic between them. Without parameter sharing, each is alone in its group."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, cast
+
+import numpy as np
+from torch import Tensor
+
+from rlx.algorithms.base import Setup
+from rlx.algorithms.policy_update import Objective, PolicyUpdate
+from rlx.algorithms.sight import Sight, View
+from rlx.algorithms.signals import Signals
+from rlx.core.state import Stateful
+from rlx.core.streams import SEED_LIMIT, Streams, stream
+from rlx.core.types import Array
+from rlx.envs.team import TeamTask
+from rlx.learning.program import Program
+from rlx.learning.scaling import ReturnScaling
+from rlx.networks.actor_critic import Design
+from rlx.replay.rollout import Columns, by_seed
+from rlx.rules.policy_gradient import Categorical
+
+_BY_AGENT = ("reward", "terminal", "ended", "present")
+_CRITICS = ("rows", "next_rows")
+
+
+@dataclass(frozen=True)
+class Architecture:
+    actor_sees: Sight
+    critic_sees: Sight
+    critic: Literal["state", "per_action"]
+    normalise_observations: bool
+    normalise_returns: bool
+    objective: Objective
+    adam_eps: float
+    max_grad_norm: float | None
+
+
+class AgentGroup(Stateful):
+    """The team's arrays are shaped [..., seeds, copies, width]. Its own put the members' copies end to end."""
+
+    saved = ("actor", "critic", "_return_scaling")
+
+    def __init__(self, setup: Setup, members: list[int], plan: Architecture, gamma: float) -> None:
+        team = cast(TeamTask, setup.task)
+        self.members, self._layout, self._has_q = members, team.layout, plan.critic == "per_action"
+        self.agents = [team.layout.agents[number] for number in members]
+        self.views = [View(team, members, number, plan.actor_sees, "actor") for number in members]
+        role: Literal["q", "value"] = "q" if self._has_q else "value"
+        self._critic_views = [View(team, members, number, plan.critic_sees, role) for number in members]
+
+        def update(view: View, design: Design, objective: Objective) -> PolicyUpdate:
+            # Each network starts from weights of its own.
+            starts = [stream(seed, "agents", members[0], design.has_policy) for seed in setup.seeds]
+            own = replace(setup, task=view, seeds=[int(start.integers(SEED_LIMIT)) for start in starts])
+            return PolicyUpdate(own, design, objective, plan.adam_eps, plan.max_grad_norm)
+
+        normalises = plan.normalise_observations
+        self.actor = update(self.views[0], Design(True, "none", False, normalises), plan.objective)
+        self.critic = update(self._critic_views[0], Design(False, plan.critic, False, normalises), Objective())
+        copies = team.num_envs * len(members)
+        self._return_scaling = ReturnScaling(self.critic.network, copies, gamma) if plan.normalise_returns else None
+        self._run_actor = Program(self._act_on_device, self.actor.network)
+        self._run_critic = Program(self.critic.network, self.critic.network)
+
+    def noise(self, streams: Streams | None, seeds: int, copies: int) -> Array:
+        rows = copies * len(self.members)
+        if streams is None:
+            return np.zeros((seeds, rows, self.actor.template.actions.size), np.float32)
+        return self.actor.draw_noise(streams, rows)
+
+    def decide(self, rows: Array, legal: Array | None, noise: Array) -> Columns:
+        """Noise of zero gives the likeliest action. `taken` is in the environment's units."""
+        seen = self._seen(self.views, rows), self._legal(legal)
+        return {name: tensor.numpy(force=True).copy() for name, tensor in self._run_actor(*seen, noise).items()}
+
+    def _act_on_device(self, observation: Tensor, legal: Tensor | None, noise: Tensor) -> dict[str, Tensor]:
+        template = self.actor.template
+        distribution = template.distribution(self.actor.network(observation), legal)
+        action = distribution.sample(noise)
+        decided = {"action": action, "log_prob": distribution.log_prob(action), "taken": template.actions(action)}
+        return decided | {"log_p": distribution.log_p} if isinstance(distribution, Categorical) else decided
+
+    def write_actions(self, taken: Array, joint: Array) -> None:
+        for agent, own in zip(self.agents, np.split(taken, len(self.agents), axis=1), strict=True):
+            joint[..., agent.done] = own.reshape(*joint.shape[:2], -1)
+
+    def values(self, rows: Array) -> Array:
+        """The critic's word on rows, [seeds, any, width], that go on with the actions and the agents' numbers."""
+        outputs = self._run_critic(self._seen(self._critic_views, rows)).numpy(force=True)
+        chosen = np.zeros((*outputs.shape[:2], 1), np.int64)
+        if self._has_q:
+            done = rows[..., len(self._layout.blank) :]
+            chosen = np.concatenate([done[..., agent.done] for agent in self.agents], axis=1).astype(np.int64)
+        return np.take_along_axis(outputs, chosen, axis=2)[..., 0] * self.critic.scale.numpy(force=True)
+
+    def examples(self, table: Columns, decided: Columns, signals: Signals) -> tuple[Columns, Columns]:
+        """The actor's rows and the critic's, from the team's `table` and its own `decided`, both by time."""
+        own = {name: np.concatenate([table[name][..., m] for m in self.members], axis=2) for name in _BY_AGENT}
+        if self._return_scaling:
+            self._return_scaling.add(own["reward"], own["ended"])
+        value, next_value = (self._by_time(self.values(by_seed(table[name])), len(table[name])) for name in _CRITICS)
+        rows = signals.of_rollout(decided | own | {"value": value}, next_value, self.critic.scale.numpy(force=True))
+        actors = rows | {"observation": by_seed(self._seen(self.views, table["rows"], axis=2))}
+        if (legal := self._legal(table.get("legal"))) is not None:
+            actors["legal"] = by_seed(legal)
+        return actors, rows | {"observation": by_seed(self._seen(self._critic_views, table["rows"], axis=2))}
+
+    def _by_time(self, values: Array, times: int) -> Array:
+        """From [seeds, members × time × copies] to [time, seeds, members × copies]."""
+        split = values.reshape(len(values), len(self.members), times, -1)
+        return split.transpose(2, 0, 1, 3).reshape(times, len(values), -1)
+
+    def _seen(self, views: list[View], rows: Array, axis: int = 1) -> Array:
+        return np.concatenate([view.of(rows) for view in views], axis=axis)
+
+    def _legal(self, legal: Array | None) -> Array | None:
+        if legal is None or not self.views[0].has_action_masks:
+            return None
+        return np.concatenate([legal[..., agent.choices] for agent in self.agents], axis=-2)
