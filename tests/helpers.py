@@ -1,5 +1,7 @@
 import csv
 import json
+import os
+import shutil
 import subprocess
 import sys
 import time
@@ -7,12 +9,14 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import pytest
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
 import rlx
 from rlx.config.catalog import Catalog
 from rlx.config.compose import compose
 from rlx.config.validate import check_config
+from rlx.games.boards import Boards
 from rlx.run.archive import StoredArray, read_archive
 from rlx.run.build import build
 
@@ -21,11 +25,48 @@ ALGORITHMS = list(Catalog().options("algo"))
 BRIEF = ("steps=640", "log.every=160", "eval.every=320", "eval.episodes=2", "eval.max_steps=40", "device=cpu")
 QUICK = (*BRIEF, "algo.learning_starts=64", "algo.train_every=8", "env.num_envs=4")
 QUICK_ON_POLICY = (*BRIEF, "algo.train_every=96", "env.num_envs=4")
+_BOARD = ("device=cpu", "eval.episodes=2", "env.opponent=random", "network.channels=4", "network.blocks=1")
+_SEARCH = ("env.num_envs=4", "algo.batch_size=16", "algo.eval_simulations=2", "algo.play_simulations=4")
+QUICK_ALPHAZERO = (
+    *(*_BOARD, *_SEARCH, "env=tic_tac_toe", "log.every=40", "eval.every=80"),
+    *("algo.simulations=4", "algo.learning_starts=8", "algo.train_every=8"),
+)
+QUICK_ALPHAGO = (
+    *(*_BOARD, *_SEARCH, "env=go", "env.size=5", "log.every=16", "eval.every=32"),
+    *(f"algo.{stage}.games=16" for stage in ("records", "cloning", "self_play", "value")),
+    *("algo.records.simulations=4", "algo.cloning.positions=8", "algo.pool_every=8"),
+)
+QUICK_TEAM = (*BRIEF, "env=pettingzoo", "env.id=teams:Relay", "threads=1", "algo.train_every=96", "env.num_envs=4")
 QUICK_ATARI = (*QUICK, "env.num_envs=2", "algo.train_every=32", "algo.batch_size=8", "network.hidden=[16]")
 
 
 def probe(name):
     return "env=gym", f"env.id=probes:{name}-v0"
+
+
+needs_gnu_go = pytest.mark.skipif(not shutil.which("gnugo", path=f"{os.environ['PATH']}:/usr/games"), reason="no gnugo")
+
+
+def board_after(game, moves=""):
+    board = Boards.new(game, [0])
+    board.restart(np.array([2 * game.action_named(name) + ply % 2 for ply, name in enumerate(moves.split())]))
+    return board
+
+
+def lost_lines(game, player):
+    """How many it loses of all the games that anyone could play against it, on either side; and of how many."""
+    results = []
+    for colour in (0, 1):
+        lines = np.zeros((1, 0), np.int16)
+        while len(lines):
+            boards, (count, ply) = Boards.new(game, np.arange(len(lines))), lines.shape
+            boards.replay(lines.ravel(), ply * np.arange(count), ply * np.arange(1, count + 1))
+            results += boards[boards.is_over].results_for(colour).tolist()
+            if not len(live := boards[~boards.is_over]):
+                break
+            rows, actions = (np.arange(len(live)), player(live)) if ply % 2 == colour else np.nonzero(live.legal())
+            lines = np.column_stack([lines[live.rows[rows]], 2 * actions + ply % 2]).astype(np.int16)
+    return results.count(-1), len(results)
 
 
 def config_of(*overrides):

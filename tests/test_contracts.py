@@ -16,7 +16,10 @@ from helpers import (
     ALGORITHMS,
     BRIEF,
     QUICK,
+    QUICK_ALPHAGO,
+    QUICK_ALPHAZERO,
     QUICK_ON_POLICY,
+    QUICK_TEAM,
     ROOT,
     algorithms_of,
     assert_same_run,
@@ -32,7 +35,11 @@ VALUE_TAGS = {"train/td_error", "value/predicted", "value/realised", "value/over
 PLAY_TAGS = {"eval/return", "train/return", "train/episode_length"}
 # These learn no values of their own play.
 WITHOUT_VALUES = {"reinforce", "deep_cross_entropy", "behavior_cloning", "policy_evaluation"}
+LISTED_IN_FULL = {"AlphaZero", "AlphaGo", "MultiAgent"}  # Families that have only some of `VALUE_TAGS`.
 SWITCHES = ("double", "dueling", "n_step", "distribution", "noisy", "target", "method", "actor", "critic")
+SWITCHES += ("actor_sees", "critic_sees", "simple_search")
+
+OPEN_ENDED = ("gym", "atari", "mdp", "pettingzoo", "matrix")
 
 Family = namedtuple("Family", "overrides tags steps", defaults=[640])
 FAMILIES = {
@@ -40,6 +47,9 @@ FAMILIES = {
     "OnPolicy": Family(QUICK_ON_POLICY, PLAY_TAGS | {"train/loss"}),
     "BehaviorCloning": Family((*BRIEF, "algo.batch_size=32"), {"eval/return", "eval/accuracy", "train/loss"}),
     "Tabular": Family((*BRIEF, "env=gridworld", "env.size=3", "algo.batch_size=4"), PLAY_TAGS | {"value/error"}),
+    "AlphaZero": Family(QUICK_ALPHAZERO, PLAY_TAGS | {"train/loss", "value/overestimation"}, 160),
+    "AlphaGo": Family(QUICK_ALPHAGO, PLAY_TAGS | {"train/loss", "value/overestimation", "eval/accuracy"}, 64),
+    "MultiAgent": Family(QUICK_TEAM, PLAY_TAGS | {"train/loss", "train/td_error", "eval/return/coach"}),
     "Planner": Family((*BRIEF, "env=frozen_lake", "log.every=1", "eval.every=1"), {"eval/return", "value/error"}, 2),
 }
 
@@ -65,8 +75,9 @@ def trained(algo, family, request):
 @pytest.mark.parametrize("file", sorted(f"{file.parent.name}/{file.stem}" for file in ROOT.glob("conf/tuned/*/*.yaml")))
 def test_tuned_numbers_are_taken_up_and_turn_on_no_other_methods_switch(file):
     owner, env = file.split("/")
-    algo = {"tabular": "q_learning", "on_policy": "a2c"}.get(owner, owner)
-    overrides = [f"algo={algo}", f"env={env}", *["env.game=qbert"] * (env == "atari")]
+    algo = {"tabular": "q_learning", "on_policy": "a2c", "multi_agent": "ctde_ac"}.get(owner, owner)
+    named = {"matrix": "coordination", "particles": "simple_spread"}.get(env, env)
+    overrides = [f"algo={algo}", f"env={named}", *["env.game=qbert"] * (env == "atari")]
     # Hydra passes over a missing optional file in silence.
     assert hydra_config(overrides, Catalog()).hydra.runtime.choices[f"tuned/{owner}@_global_"] == env
 
@@ -77,13 +88,17 @@ def test_tuned_numbers_are_taken_up_and_turn_on_no_other_methods_switch(file):
     assert build(tuned).algorithm.steps == 0
 
 
-@pytest.mark.parametrize("env", [name for name in Catalog().options("env") if name not in ("gym", "atari", "mdp")])
+@pytest.mark.parametrize("env", [name for name in Catalog().options("env") if name not in OPEN_ENDED])
 @pytest.mark.parametrize("algo", ["rainbow", "ppo"])
 def test_every_named_environment_builds(algo, env):
     config = config_of(f"algo={algo}", f"env={env}", "env.num_envs=1")
     if (algo, env) == ("rainbow", "pendulum"):
         with pytest.raises(rlx.UsageError, match="algo=ppo"):
             build(config)
+    elif config.env["_target_"].endswith(("ZooTask", "MatrixGame")):
+        with pytest.raises(rlx.UsageError, match="mappo"):
+            build(config)
+        assert build(config_of("algo=mappo", f"env={env}")).algorithm.steps == 0
     else:
         assert build(config).algorithm.steps == 0
 
@@ -108,7 +123,8 @@ def test_a_seed_learns_the_same_alone_as_among_others(algo, trained):
 
 def test_it_logs_the_common_tags_and_resumes_exactly(algo, trained, family):
     straight, stopped = trained("seeds=2"), trained("seeds=2", f"steps={family.steps // 2}")
-    assert {tag for _, tag, _ in rows(straight)} >= family.tags | (set() if algo in WITHOUT_VALUES else VALUE_TAGS)
+    has_values = algo not in WITHOUT_VALUES and family_of(algo) not in LISTED_IN_FULL
+    assert {tag for _, tag, _ in rows(straight)} >= family.tags | (VALUE_TAGS if has_values else set())
     rlx.resume(stopped, f"steps={family.steps}", quiet=True)
     assert_same_run(straight, stopped, seeds=2)
 
@@ -120,7 +136,7 @@ def test_its_run_can_be_evaluated_exported_and_compared(trained, cli, monkeypatc
         status, output = cli(command, run, "seed=1")
         assert status == 0, output
     assert Image.open(run / "seed_1/video_last.gif").n_frames > 1
-    assert (run / "seed_1/policy_last.onnx").exists()
+    assert len(list(run.glob("seed_1/policy_last*.onnx"))) == max(len(rlx.load_policy(run).task.agent_names), 1)
     (row,) = compare([run]).rows
     assert row["seeds"] == 2
     assert row["return_low"] <= row["return"] <= row["return_high"]

@@ -224,7 +224,9 @@ class AlphaGo(BoardAlgorithm):
 
     def _roll_out(self, factors: Array, boards: Boards) -> Array:
         results, array, rows = np.empty(len(boards)), boards.array, boards.rows
-        in_parallel(lambda part: roll_out_each(array, rows[part], factors, results[part]), len(rows), self._setup.threads)
+        in_parallel(
+            lambda part: roll_out_each(array, rows[part], factors, results[part]), len(rows), self._setup.threads
+        )
         return results
 
     def bare_policies(self) -> dict[str, BoardModel]:

@@ -43,7 +43,9 @@ class SelfPlay(Stateful):
         boards.play(actions)
         ended = boards[boards.is_over]
         lengths = ended.get("ply")
-        self.positions.add(ended.records(), visits=[self._visits[r, :n] for r, n in zip(ended.rows, lengths, strict=True)])
+        self.positions.add(
+            ended.records(), visits=[self._visits[r, :n] for r, n in zip(ended.rows, lengths, strict=True)]
+        )
         self.finished += len(ended), len(ended), np.sign(ended.get("margin")).sum(), lengths.sum()
         ended.restart()
         ended.set("moves", 0)
@@ -84,7 +86,9 @@ class AlphaZero(BoardAlgorithm):
         self._active = np.ones(len(setup.seeds), bool)
         if not setup.trains:
             return
-        self._refuse_beyond_memory(self.nbytes(), simulations * self.stride, "algo.window, algo.simulations or env.num_envs")
+        self._refuse_beyond_memory(
+            self.nbytes(), simulations * self.stride, "algo.window, algo.simulations or env.num_envs"
+        )
         self._examples = Boards.new(self.game, [0] * batch_size)
         starts = self._streams.integers(self.stride, below=SEED_LIMIT)
         self._games = [SelfPlay(Boards.new(self.game, own), window) for own in starts]
@@ -117,7 +121,9 @@ class AlphaZero(BoardAlgorithm):
         if not len(positions.examples):
             boards.restart()
             nothing = np.zeros(len(boards), np.float32)
-            return as_examples(boards, random, np.zeros((len(boards), self.game.actions)), nothing) | {"weight": nothing}
+            return as_examples(boards, random, np.zeros((len(boards), self.game.actions)), nothing) | {
+                "weight": nothing
+            }
         _, results = positions.show(rows := positions.draw(random, len(boards)), boards)
         return as_examples(boards, random, positions.columns["visits"][rows], results)
 

@@ -100,7 +100,9 @@ class BoardModel(Stateful):
     def report(self) -> dict[str, Array]:
         if not self._summed:
             return {}
-        means = {tag: sums / self._summed for tag, sums in zip(self._fits, self._sums.T, strict=True) if self._fits[tag]}
+        means = {
+            tag: sums / self._summed for tag, sums in zip(self._fits, self._sums.T, strict=True) if self._fits[tag]
+        }
         self._sums[:], self._summed = 0, 0
         return means | {"train/loss": np.sum(list(means.values()), axis=0)}
 

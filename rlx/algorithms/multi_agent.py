@@ -98,7 +98,7 @@ class MultiAgent(Algorithm):
         row = {"rows": self._with_actions(rows, joint), "next_rows": next_rows, "present": present}
         row |= {"reward": self._by_copy(step.reward) * present, "terminal": self._by_copy(step.terminal) | ~present}
         row["ended"] = self._by_copy(step.ended)[..., None] | (next_rows[..., layout.acting] == 0)
-        if legal is not None:
+        if legal is not None and step.next_legal is not None:
             row |= {"legal": legal, "next_legal": self._by_copy(step.next_legal)}
         self._rollout.rows.append(row)
         for kept, decided in zip(self._decisions, decisions, strict=True):
@@ -136,7 +136,9 @@ class MultiAgent(Algorithm):
         table["next_rows"], factor = self._with_actions(following, joint), self._lr_schedule(self.steps)
         for group, decided in zip(self.groups, self._decisions, strict=True):
             examples = group.examples(table, decided.take(), self._signals)
-            for update, rows, lr in zip((group.actor, group.critic), examples, (self._lr, self._critic_lr), strict=True):
+            for update, rows, lr in zip(
+                (group.actor, group.critic), examples, (self._lr, self._critic_lr), strict=True
+            ):
                 update.learner.set_lr(lr * factor)
                 update.step_in_batches(rows, self._epochs, self._batch_size, self._streams)
                 if update.scaling:
@@ -178,7 +180,9 @@ class MultiAgent(Algorithm):
         reports = [update.report() for update in self._updates()]
         means = {tag: np.mean([one[tag] for one in reports[::2]], axis=0) for tag in reports[0]}
         means["train/loss"] = np.sum([one["train/loss"] for one in reports], axis=0)
-        return self.collector.report() | means | self._signals.report() | self._team.measure_policies(self._probabilities)
+        return (
+            self.collector.report() | means | self._signals.report() | self._team.measure_policies(self._probabilities)
+        )
 
     def faults(self) -> dict[int, str]:
         updates = [] if self._rollout.rows else self._updates()

@@ -76,7 +76,9 @@ class PolicyUpdate(Stateful):
             if (batch_size or count) >= count:
                 self.step(rows | {"weight": _shares(present)})
                 continue
-            for chosen in np.array_split(streams.uniform(count).argsort(axis=1), -(-count // (batch_size or 1)), axis=1):
+            for chosen in np.array_split(
+                streams.uniform(count).argsort(axis=1), -(-count // (batch_size or 1)), axis=1
+            ):
                 index = np.arange(seeds)[:, None], chosen
                 self.step({name: column[index] for name, column in rows.items()} | {"weight": _shares(present[index])})
 

@@ -83,7 +83,7 @@ class Teacher(Stateful):
         self._command = engine_command(settings.player)
         if self._command is None and settings.player != "search":
             raise UsageError(
-                f"algo.records.player={settings.player} is not allowed: it should be search, gnugo:LEVEL or gtp:COMMAND."
+                f"algo.records.player={settings.player} is unknown. Choose search, gnugo:LEVEL or gtp:COMMAND."
             )
         self._engines: list[Engine] = []
         self._made = [Positions() for _ in setup.seeds]
@@ -145,4 +145,6 @@ class Teacher(Stateful):
 
     def files(self, position: int) -> dict[str, bytes]:
         name, records = self._settings.player, self.records(position) if self._game.is_go else []
-        return {"records.sgf": b"".join(to_sgf(record, self._game, name, name) for record in records)} if records else {}
+        return (
+            {"records.sgf": b"".join(to_sgf(record, self._game, name, name) for record in records)} if records else {}
+        )

@@ -105,10 +105,15 @@ class Signals(Stateful):
             spread = squares - np.square(total).sum(axis=1) / counts.clip(min=1)
             self._add(tag, counts > 1, (spread / (counts - 1).clip(min=1))[counts > 1])
 
-    def _watch_critic(self, seeds: int | slice, value: Array, target: Array, error: Array, present: Array | None = None) -> None:
+    def _watch_critic(
+        self, seeds: int | slice, value: Array, target: Array, error: Array, present: Array | None = None
+    ) -> None:
         columns = np.array([np.abs(error), value - target, target], float)
         means = _mean(columns, present)
-        (mean_error, bias, _), (_, unexplained, spread) = means[..., 0], _mean(np.square(columns - means), present)[..., 0]
+        (mean_error, bias, _), (_, unexplained, spread) = (
+            means[..., 0],
+            _mean(np.square(columns - means), present)[..., 0],
+        )
         self._add("train/td_error", seeds, mean_error)
         self._add("train/critic_bias", seeds, bias)
         self._add("train/explained_variance", seeds, 1 - unexplained / np.where(spread > 0, spread, np.nan))

@@ -41,7 +41,7 @@ def run(arguments: Namespace) -> int:
 
     def keep(record: Record, komi: float) -> None:
         try:
-            print(f"Saved {files.save(next(numbers), record, 'Black', 'White', komi)}", file=sys.stderr)
+            print(f"Saved {files.save(next(numbers), record, ['Black', 'White'], komi)}", file=sys.stderr)
         except OSError as error:  # The program on the other side has the game too, so play goes on.
             print(f"rlx: The game was not saved: {error}", file=sys.stderr)
 

@@ -21,7 +21,9 @@ def report_match(policy: Policy, values: dict[str, Any]) -> None:
         print(f"Game {played.number + 1}: {verdict} as {game.sides[played.colour]}{score}", flush=True)
 
     spent = f"{effort.seconds:g} s" if effort.seconds else f"{effort.simulations:,} simulations"
-    print(f"Seed {policy.seed}, {policy.which} policy (step {policy.step:,}): {options.player} against {match.opponent}")
+    print(
+        f"Seed {policy.seed}, {policy.which} policy (step {policy.step:,}): {options.player} against {match.opponent}"
+    )
     try:
         match.play(tell)
     finally:  # If an engine fails or the user stops it, the finished games still count.

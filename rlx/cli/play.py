@@ -48,7 +48,9 @@ def run(arguments: Namespace) -> int:
     print(f"{game.name}: you are {'XO'[you]}. Type a move, such as {game.move_names[game.actions // 2]}", end="")
     print(f"; or {'pass, ' * game.is_go}hint, undo, resign or quit.")
     if game.is_go:
-        print(f"X is Black, and komi is {game.komi:g}. Every stone counts as alive, so capture dead ones before you pass.")
+        print(
+            f"X is Black, and komi is {game.komi:g}. Every stone counts as alive, so capture dead ones before you pass."
+        )
     try:
         with policy.in_use():
             while not board.is_over[0]:
@@ -65,7 +67,7 @@ def run(arguments: Namespace) -> int:
     finally:
         (record,) = board.records()
         if len(record.moves):
-            print(f"Saved: {GameFiles(policy, 'play').save(0, record, *['You', 'rlx'][:: 1 - 2 * you])}")
+            print(f"Saved: {GameFiles(policy, 'play').save(0, record, ['You', 'rlx'][:: 1 - 2 * you])}")
     return 0
 
 
@@ -73,7 +75,9 @@ def _think(search: "Search", board: "Boards") -> int:
     analysis, game = search.analyse(board), board.game
     (visits,), (priors,), (values,) = analysis
     ranking = [action for action in analysis.ranking[0, :_CANDIDATES].tolist() if visits[action]]
-    rows = [[game.move_names[a], f"{visits[a]:,.0f}", f"{priors[a]:.0%}", f"{(values[a] + 1) / 2:.0%}"] for a in ranking]
+    rows = [
+        [game.move_names[a], f"{visits[a]:,.0f}", f"{priors[a]:.0%}", f"{(values[a] + 1) / 2:.0%}"] for a in ranking
+    ]
     print(table(["move", "visits", "prior", f"{'XO'[board.get('to_play')[0]]} wins"], rows, left=[0]))
     return ranking[0]
 

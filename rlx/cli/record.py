@@ -23,6 +23,7 @@ from statistics import fmean
 
 from rlx.cli.arguments import add_run_and_settings
 from rlx.cli.tables import number
+from rlx.core.errors import UsageError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -43,6 +44,8 @@ def run(arguments: Namespace) -> int:
     options = check_options(PlayOptions, values_of(arguments.settings))
     import_extra("minari", "rlx record", "minari")
     policy = load_policy(arguments.run, options.seed, options.checkpoint)
+    if policy.task.agent_names:
+        raise UsageError("A Minari data set holds one agent's episodes, and this run has several agents.")
     plan = dataclasses.replace(policy.parts.evaluator, **options.changes)
     out = arguments.out or str(policy.file("dataset", "-v0"))
     check_unused(out, option="--out ")

@@ -87,6 +87,10 @@ class PolicyOptions(Section):
     checkpoint: Literal["last", "best"] = "last"
 
 
+class ExportOptions(PolicyOptions):
+    agent: str | None = None
+
+
 class PlayOptions(PolicyOptions):
     episodes: Count | None = None
     epsilon: Fraction | None = None

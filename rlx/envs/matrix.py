@@ -74,7 +74,9 @@ class MatrixSimulator(FilmedSimulator):
         draw = ImageDraw.Draw(image := Image.new("RGB", (columns * width + 1, rows * height + 1)))
         for row, column in np.ndindex(rows, columns):
             left, top = column * width, row * height
-            draw.rectangle((left, top, left + width, top + height), "gold" if (row, column) == self._latest else "white", "grey")
+            draw.rectangle(
+                (left, top, left + width, top + height), "gold" if (row, column) == self._latest else "white", "grey"
+            )
             text = ", ".join(f"{payoff:g}" for payoff in self._payoffs[row, column])
             draw.text((left + width / 2, top + height / 2), text, "black", anchor="mm", font_size=16)
         return np.asarray(image)

@@ -54,7 +54,9 @@ class ZooTask(TeamTask):
                 "of turns, use algo=alphazero or algo=alphago, with env=go, env=connect_four or env=tic_tac_toe."
             )
         if not isinstance(env, zoo.ParallelEnv):
-            raise UsageError(f"env.id={self.name} must be a module with `parallel_env`, or make a ParallelEnv when called.")
+            raise UsageError(
+                f"env.id={self.name} must be a module with `parallel_env`, or make a ParallelEnv when called."
+            )
         return env
 
     def simulator(self, copies: int, *, threads: int, evaluation: bool = False) -> Simulator:
@@ -76,7 +78,8 @@ class Shard:
 
     def reset(self, seeds: dict[int, int | None]) -> tuple[Array, ...]:
         for copy, seed in seeds.items():
-            self._observe(copy, *self.envs[copy].reset(seed=seed), {})
+            observations, infos = self.envs[copy].reset(seed=seed)
+            self._observe(copy, observations, infos, {})
         return self._rows.copy(), self._legal.copy()
 
     def step(self, actions: Array, active: Array) -> tuple[Array, ...]:
@@ -118,7 +121,7 @@ class ZooSimulator(Simulator):
     def step(self, actions: Array, active: Array) -> Outcome:
         (rewards,) = self._call("step", lambda span: [actions[span], active[span]])
         layout = self._task.layout
-        is_over = ~self.observation[:, layout.acting].any(axis=1)
+        is_over = self.observation[:, layout.acting].sum(axis=1) == 0
         return Outcome(rewards, is_over, np.zeros_like(is_over), terminal=self.observation[:, layout.alive] == 0)
 
     def _call(self, method: str, arguments: Callable[[range], list[Any]]) -> list[Array]:
@@ -130,8 +133,9 @@ class ZooSimulator(Simulator):
         return rest
 
     def close(self) -> None:
-        for shard in (*self._others, self._own):
-            shard.close()
+        for other in self._others:
+            other.close()
+        self._own.close()
 
 
 class FilmedZooSimulator(ZooSimulator, FilmedSimulator):

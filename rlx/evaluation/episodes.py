@@ -71,7 +71,7 @@ class Evaluator:
     def __post_init__(self) -> None:
         if self.epsilon and (self.task.is_continuous or self.task.agent_names):
             raise UsageError(
-                f"An evaluation's epsilon needs one agent's discrete actions, and {self.task.name} has none. Set it to 0."
+                f"An evaluation's epsilon needs one agent with discrete actions, unlike {self.task.name}. Set it to 0."
             )
 
     @property

@@ -106,12 +106,16 @@ class Boards:
     def restart(self, moves: Array = NO_MOVES) -> None:
         """Start each game again, and play these moves, which are checked."""
         begins, ends = np.zeros(len(self), np.int64), np.full(len(self), len(moves))
-        if (ply := replay_each(self.array, self.rows, self.game.start, moves.astype(np.int16), begins, ends, True)) >= 0:
+        if (
+            ply := replay_each(self.array, self.rows, self.game.start, moves.astype(np.int16), begins, ends, True)
+        ) >= 0:
             raise self._illegal(self.array[self.rows[0]], moves[ply] >> 1)
 
     def records(self) -> list[Record]:
         boards = (self.array[row] for row in self.rows)
-        return [Record(b["moves"][: b["ply"]].copy(), 0, float(b["margin"]) if b["is_over"] else np.nan) for b in boards]
+        return [
+            Record(b["moves"][: b["ply"]].copy(), 0, float(b["margin"]) if b["is_over"] else np.nan) for b in boards
+        ]
 
     def _illegal(self, board: Board, action: int) -> IllegalMove:
         point = int(board["point_of"][action])

@@ -41,7 +41,7 @@ class Engine:
         self._name, self._game, self._timeout = command[0], game, timeout
         if not game.is_go:
             raise UsageError(f"{self._name} is a Go engine, and cannot play {game.name}.")
-        program = shutil.which(os.path.expanduser(command[0]), path=os.pathsep.join([*os.get_exec_path(), _DEBIAN_GAMES]))  # noqa: PTH111
+        program = shutil.which(command[0], path=os.pathsep.join([*os.get_exec_path(), _DEBIAN_GAMES]))
         if program is None:
             raise UsageError(f"The engine {self._name} was not found. Install it, or give its path as gtp:PATH.")
         try:
@@ -111,7 +111,9 @@ class Engine:
                 raise Halted(f"The engine {self._name} ended before it answered `{command}`.")
             answer = (answer + piece.replace(b"\r", b"")).lstrip()
             if answer[:1] not in b"=?" or len(answer) > _LONGEST_ANSWER:
-                raise Halted(f"The engine {self._name} does not speak GTP: it answered `{command}` with {answer[:60]!r}.")
+                raise Halted(
+                    f"The engine {self._name} does not speak GTP: it answered `{command}` with {answer[:60]!r}."
+                )
         text = answer[1:].decode(errors="replace").strip()
         if answer.startswith(b"?"):
             raise Halted(f"The engine {self._name} refused `{command}`: {text}")

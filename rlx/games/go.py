@@ -104,7 +104,11 @@ def is_suicide(board: Board, point: int) -> bool:
 def repeats_position(board: Board, point: int) -> bool:
     if not board.was_captured[point]:
         return False  # No earlier position has a stone here.
-    after, enemy, around = board.hashes[board.ply] ^ _KEYS[point, board.to_play], 1 - board.to_play, neighbours(board, point)
+    after, enemy, around = (
+        board.hashes[board.ply] ^ _KEYS[point, board.to_play],
+        1 - board.to_play,
+        neighbours(board, point),
+    )
     for side in range(4):
         stone = board.head[around[side]]
         is_captured = board.stones[around[side]] == enemy and board.liberty_count[stone] == 1

@@ -43,7 +43,9 @@ def is_allowed(board: Board, point: int, spares_eyes: bool) -> bool:
         return False
     if board.line:
         return True
-    return not (is_suicide(board, point) or (spares_eyes and is_own_eye(board, point)) or repeats_position(board, point))
+    return not (
+        is_suicide(board, point) or (spares_eyes and is_own_eye(board, point)) or repeats_position(board, point)
+    )
 
 
 @compiled
@@ -62,7 +64,9 @@ def play_each(boards: Array, rows: Array, actions: Array) -> None:
 
 
 @compiled_apart
-def replay_each(boards: Array, rows: Array, start: Array, moves: Array, begins: Array, ends: Array, checks: bool) -> int:
+def replay_each(
+    boards: Array, rows: Array, start: Array, moves: Array, begins: Array, ends: Array, checks: bool
+) -> int:
     """Play a stretch of `moves` from the start. Returns where in `moves` it met an illegal one, or -1."""
     for index, row in enumerate(rows):
         board = boards[row]

@@ -96,5 +96,7 @@ def to_sgf(record: Record, game: Game, black: str, white: str) -> bytes:
     root.set_setup_stones(*(list(map(tuple, np.argwhere(board.stones[0] == c).tolist())) for c in (BLACK, WHITE)))
     for move in record.moves[record.given :].tolist():
         action, colour = divmod(move, 2)
-        tree.extend_main_sequence().set_move(_COLOURS[colour], divmod(action, game.columns) if action < game.cells else None)
+        tree.extend_main_sequence().set_move(
+            _COLOURS[colour], divmod(action, game.columns) if action < game.cells else None
+        )
     return tree.serialise()

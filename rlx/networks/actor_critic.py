@@ -47,7 +47,8 @@ class ActorCritic(nn.Module):
             # So that the first policy is all but uniform.
             self.policy.weight.data *= 0.01
             nn.init.zeros_(self.policy.bias)
-        self.log_deviation = nn.Parameter(torch.zeros(self.actions.size)) if task.is_continuous else None
+        is_gaussian = design.has_policy and task.is_continuous
+        self.log_deviation = nn.Parameter(torch.zeros(self.actions.size)) if is_gaussian else None
         self.policy_size = self.actions.size * design.has_policy * (1 + task.is_continuous)
 
         self.critic: nn.Module | None = None

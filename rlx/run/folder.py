@@ -112,7 +112,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 def run_name(config: Config) -> str:
     env = config.names["env"]
-    if env in ("gym", "atari", "mdp"):
+    if env in ("gym", "atari", "mdp", "pettingzoo"):
         env = config.environment.rpartition(":")[2]
     return f"{env}_{config.names['algo']}"
 

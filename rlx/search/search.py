@@ -66,7 +66,9 @@ class Search(ABC):
                 children = self._children(row, 0)
                 drawn = own[children["action"]] + 1e-30
                 children["prior"] += noise_share * (drawn / drawn.sum() - children["prior"])
-        while not done or (time.perf_counter() < start + effort.seconds if effort.seconds else done < effort.simulations):
+        while not done or (
+            time.perf_counter() < start + effort.seconds if effort.seconds else done < effort.simulations
+        ):
             done += self._simulate(boards, _ROLLOUTS_PER_CALL if effort.seconds else effort.simulations - done)
 
         visits, priors, totals = np.zeros((3, len(boards), self._game.actions))
@@ -131,9 +133,14 @@ class RolloutSearch(Search):
     def _simulate(self, boards: Boards, most: int) -> int:
         count = min(most, _ROLLOUTS_PER_CALL)
         self._make_room(count, len(boards.array))
-        trees, odds = (self._trees, self._used, boards.array), np.zeros((len(boards.array), self._game.actions), "f4")
-        settings = count, self._exploration, self._factors, self._leaves.array, odds
-        in_parallel(lambda part: search_by_rollouts(*trees, boards.rows[part], *settings), len(boards), self._threads)
+        trees, used, leaves, factors = self._trees, self._used, self._leaves.array, self._factors
+        odds = np.zeros((len(boards.array), self._game.actions), np.float32)
+
+        def search(part: slice) -> None:
+            rows = boards.rows[part]
+            search_by_rollouts(trees, used, boards.array, rows, count, self._exploration, factors, leaves, odds)
+
+        in_parallel(search, len(boards), self._threads)
         return count
 
 

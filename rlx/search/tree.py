@@ -100,7 +100,14 @@ def back_up(tree: Tree, index: int, value: float) -> None:
 
 @compiled_apart
 def find_leaves(
-    trees: Array, roots: Array, rows: Array, width: int, exploration: float, is_simple: bool, leaves: Array, found: Array
+    trees: Array,
+    roots: Array,
+    rows: Array,
+    width: int,
+    exploration: float,
+    is_simple: bool,
+    leaves: Array,
+    found: Array,
 ) -> int:
     """Descend each tree `width` times. Returns how many leaves need a value; `found` has their tree and node."""
     count = 0

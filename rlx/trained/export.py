@@ -3,18 +3,26 @@
 import copy
 import logging
 import warnings
+from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rlx.algorithms.multi_agent import MultiAgent
 from rlx.core.errors import UsageError
 from rlx.core.imports import import_extra
+from rlx.core.streams import Streams
 from rlx.core.types import Array
+from rlx.envs.collector import Collector
 from rlx.envs.datasets import Episode
 from rlx.envs.observations import ObservationFormat
+from rlx.envs.rewards import RewardRule
+from rlx.envs.task import Task
+from rlx.envs.team import TeamTask
 from rlx.run.archive import replacing
 from rlx.trained.play import play_episodes
 from rlx.trained.policy import Policy
@@ -24,20 +32,30 @@ _BATCH_SIZES = (1, 7)
 _TOLERANCE = 1e-4  # Of the largest score.
 
 
+class Subject(NamedTuple):
+    """An actor, with observations from play and the actions that the live policy takes on them."""
+
+    task: Task
+    module: nn.Module
+    packed: Array
+    legal: Array | None
+    actions: Array
+
+
 class _Standalone(nn.Module):
     """One input for each leaf of the observation, then the mask. The action out is the environment's own."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, subject: Subject) -> None:
         super().__init__()
-        self.actor = copy.deepcopy(policy.module).to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+        self.actor = copy.deepcopy(subject.module).to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
         for parameter in self.actor.parameters():
             parameter.data = parameter.data.contiguous()
-        observations = policy.task.observations
+        observations = subject.task.observations
         self._parts = len(observations.parts)
         self._is_image = observations.is_image
         self._dtype = getattr(torch, observations.dtype.name)
-        self._first_action = policy.task.first_action
-        self._action_shape = policy.task.action_space.shape or ()
+        self._first_action = subject.task.first_action
+        self._action_shape = subject.task.action_space.shape or ()
 
     def forward(self, inputs: list[Tensor]) -> tuple[Tensor, Tensor]:
         parts = [part.to(self._dtype) for part in inputs[: self._parts]]
@@ -46,23 +64,31 @@ class _Standalone(nn.Module):
         return (action + self._first_action).reshape(-1, *self._action_shape), scores
 
 
-def export_onnx(policy: Policy, path: Path) -> dict[str, Array]:
-    """Nothing is written unless the check passes. Returns one example of each input, by name."""
+def subjects_of(policy: Policy) -> dict[str, Subject]:
+    """By the agent's name, which is empty where there is only one."""
     import_extra("onnxscript", "rlx export", "onnx")
-    runtime = import_extra("onnxruntime", "rlx export", "onnx")
+    algorithm = policy.parts.algorithm
     with policy.in_use():
+        if isinstance(algorithm, MultiAgent):
+            return dict(_agents_in_play(policy, algorithm))
         packed, legal = _observations_from_play(policy)
-        inputs = _raw_inputs(policy.task.observations, packed, legal)
-        model = _convert(policy, inputs)
-        with torch.no_grad():
-            _, scores = policy.module(torch.from_numpy(packed))
-        actions, _ = policy.parts.algorithm.act(packed, legal)
+        return {"": Subject(policy.task, policy.module, packed, legal, algorithm.act(packed, legal)[0])}
+
+
+def export_onnx(subject: Subject, path: Path) -> dict[str, Array]:
+    """Nothing is written unless the check passes. Returns one example of each input, by name."""
+    runtime = import_extra("onnxruntime", "rlx export", "onnx")
+    task, module, packed, legal, actions = subject
+    inputs = _raw_inputs(task.observations, packed, legal)
+    model = _convert(subject, inputs)
+    with torch.no_grad():
+        _, scores = module(torch.from_numpy(packed))
 
     session = runtime.InferenceSession(model, providers=["CPUExecutionProvider"])
     for size in _BATCH_SIZES:
         batches = ({name: array[i : i + size] for name, array in inputs.items()} for i in range(0, len(packed), size))
         found = [np.concatenate(part) for part in zip(*(session.run(None, batch) for batch in batches), strict=True)]
-        _check(found[0] - policy.task.first_action, found[1], actions, scores.numpy())
+        _check(found[0] - task.first_action, found[1], actions, scores.numpy())
     with replacing(path) as file:
         file.write(model)
     return {name: array[:1] for name, array in inputs.items()}
@@ -79,6 +105,24 @@ def _observations_from_play(policy: Policy) -> tuple[Array, Array | None]:
     return observations, np.concatenate(masks)[:CHECKED_OBSERVATIONS] if masks else None
 
 
+def _agents_in_play(policy: Policy, algorithm: MultiAgent) -> Iterator[tuple[str, Subject]]:
+    streams, seen = Streams([policy.seed], "recording"), []
+    with closing(collector := Collector(policy.task, [policy.seed], RewardRule(), algorithm.gamma, threads=1)):
+        collector.open()
+        for _ in range(-(-CHECKED_OBSERVATIONS // policy.task.num_envs)):
+            seen.append((collector.observation, collector.legal))
+            collector.step(algorithm.act(*seen[-1], streams)[0])
+    rows = np.concatenate([observation for observation, _ in seen])[:CHECKED_OBSERVATIONS]
+    masks = [legal for _, legal in seen if legal is not None]
+    legal = np.concatenate(masks)[:CHECKED_OBSERVATIONS] if masks else None
+    joint, _ = algorithm.act(rows, legal)
+    for number, agent in enumerate(cast(TeamTask, policy.task).layout.agents):
+        (view, module), done = algorithm.agent(number, 0), joint[:, agent.done]
+        own = legal[:, agent.choices] if legal is not None and view.has_action_masks else None
+        actions = done if view.is_continuous else done[:, 0].astype(np.int64)
+        yield agent.name, Subject(view, module.eval(), view.of(rows), own, actions)
+
+
 def _raw_inputs(observations: ObservationFormat, packed: Array, legal: Array | None) -> dict[str, Array]:
     raw = [observations.unpack(row) for row in packed]
     inputs = {
@@ -88,14 +132,14 @@ def _raw_inputs(observations: ObservationFormat, packed: Array, legal: Array | N
     return inputs if legal is None else inputs | {"action_mask": legal.astype(np.int8)}
 
 
-def _convert(policy: Policy, inputs: dict[str, Array]) -> bytes:
+def _convert(subject: Subject, inputs: dict[str, Array]) -> bytes:
     examples = [torch.tensor(array[:3]) for array in inputs.values()]
     batch = torch.export.Dim("batch")
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):
             program: Any = torch.onnx.export(
-                _Standalone(policy).eval(),
+                _Standalone(subject).eval(),
                 (examples,),
                 input_names=list(inputs),
                 output_names=["action", "scores"],

@@ -30,7 +30,9 @@ class Match:
 
     def play(self, tell: Callable[[Played], None]) -> None:
         policy, options = self._policy, self._options
-        seeds = stream(policy.seed, "match").integers(SEED_LIMIT, size=options.episodes or policy.parts.evaluator.episodes)
+        seeds = stream(policy.seed, "match").integers(
+            SEED_LIMIT, size=options.episodes or policy.parts.evaluator.episodes
+        )
         with policy.in_use(), ExitStack() as exits:
             names = {"player": options.player, "opponent": self.opponent}
             player, opponent = (player_named(key, name, policy, options, exits) for key, name in names.items())
@@ -40,7 +42,7 @@ class Match:
             for played in play_match(self.game, player, opponent, seeds, at_once):
                 self.games.append(played)
                 sides = [*names.values()][:: 1 - 2 * played.colour]
-                folder = self.files.save(played.number, played.record, *sides).parent
+                folder = self.files.save(played.number, played.record, sides).parent
                 with replacing(folder / "match.json") as file:
                     file.write(json.dumps(self.summary(), indent=2).encode() + b"\n")
                 tell(played)

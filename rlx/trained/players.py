@@ -1,5 +1,6 @@
 """A board-game run as a player, and the players that it can meet."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
@@ -65,12 +66,13 @@ class GameFiles:
         self._home, self._name, self._game = policy.folder / "games", name, board_algorithm(policy).game
         self.folder: Path | None = None
 
-    def save(self, number: int, record: Record, black: str, white: str, komi: float | None = None) -> Path:
+    def save(self, number: int, record: Record, names: Sequence[str], komi: float | None = None) -> Path:
+        """`names` are Black's and White's."""
         game = self._game if komi is None else replace(self._game, komi=komi)
         self.folder = self.folder or create_dated_folder(self._home, self._name)
         path = self.folder / f"game_{number + 1:03}.{'sgf' if game.is_go else 'txt'}"
         with replacing(path) as file:
-            file.write((to_sgf if game.is_go else _to_text)(record, game, black, white))
+            file.write((to_sgf if game.is_go else _to_text)(record, game, *names))
         return path
 
 

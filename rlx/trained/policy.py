@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,10 @@ from torch import nn
 
 from rlx.core.errors import UsageError
 from rlx.core.imports import importing_from
+from rlx.core.streams import Streams
 from rlx.envs.task import Task
+from rlx.envs.team import TeamTask
+from rlx.evaluation.episodes import as_evaluated
 from rlx.run.archive import read_archive
 from rlx.run.build import Parts, build
 from rlx.run.folder import SWEEP_FILE, RunFolder, Which, policy_file_name
@@ -23,7 +27,10 @@ _NO_REPLAY = {"_target_": "rlx.replay.uniform:NoReplay"}
 
 @dataclass(frozen=True)
 class Policy:
-    """Call it with one observation, as the environment gives it, for the action to give back."""
+    """Call it with one observation, as the environment gives it, for the action to give back.
+
+    With several agents, observations, masks and actions are dicts by agent, as in PettingZoo.
+    """
 
     parts: Parts
     seed: int
@@ -33,6 +40,8 @@ class Policy:
     working_directory: Path
 
     def __call__(self, observation: Any, action_mask: Any = None) -> Any:
+        if isinstance(self.task, TeamTask):
+            return self._team_actions(self.task, observation, action_mask or {})
         observations = self.task.observations
         packed = np.array([observations.pack(observation)], observations.dtype)
         if packed.shape[1:] != observations.shape:
@@ -46,6 +55,20 @@ class Policy:
             )
         action, _ = self.parts.algorithm.act(packed, None if action_mask is None else np.array([action_mask], bool))
         return self.task.env_actions(action)[0]
+
+    def _team_actions(self, team: TeamTask, observations: Any, masks: dict[Any, Any]) -> dict[Any, Any]:
+        layout, keys = team.layout, [agent.key for agent in team.layout.agents]
+        if not isinstance(observations, dict) or not observations.keys() <= set(keys):
+            raise UsageError(f"The policy takes a dict of observations by agent, from among {keys}.")
+        row, legal = np.empty((1, len(layout.blank)), np.float32), np.empty((1, layout.choices), bool)
+        layout.write(row[0], legal[0], observations, {key: {"action_mask": mask} for key, mask in masks.items()})
+        act = as_evaluated(self.parts.algorithm.act, team, self._streams)
+        (joint,), _ = act(row, legal if team.has_action_masks else None)
+        return {agent.key: agent.env_action(joint) for agent in layout.agents if agent.key in observations}
+
+    @cached_property
+    def _streams(self) -> Streams:
+        return Streams([self.seed], "calls")
 
     @property
     def task(self) -> Task:

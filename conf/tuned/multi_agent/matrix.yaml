@@ -3,7 +3,7 @@ algo:
   entropy_bonus: 0.0
   normalise_observations: false
   train_every: 128
-  lr: 2e-2
+  lr: 1e-2
   critic_lr: 1e-1
   lr_schedule:
     end: 1.0

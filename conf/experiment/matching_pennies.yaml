@@ -1,0 +1,15 @@
+# @package _global_
+# Independent learners circle the equilibrium of matching pennies, and never settle on it.
+defaults:
+  - override /env: matching_pennies
+
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      algo: decentralized_ac
+
+steps: 256_000
+
+algo:
+  entropy_bonus: 0.1  # Without it, each turn takes longer than the last, as the policies saturate.
