@@ -1,17 +1,24 @@
-"""The work that benchmark.py times, as rlx does it and as its peer does. Each returns steps per second."""
+"""The work that benchmark.py times, as rlx does it and as its peers do. Each returns steps per second.
+
+Run with a workload's name and a setting as JSON, it prints that one measurement.
+"""
 
 import csv
+import json
 import math
+import random
+import sys
 import tempfile
 import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-EPSILON = 0.05
-TARGET_EVERY = 1_024
-LEARNING_RATE = 1e-4
-CAPACITY = 50_000
+from peers import CAPACITY, EPSILON, LEARNING_RATE, TARGET_EVERY, time_rejax, time_tianshou
+
+SB3 = "Stable-Baselines3"
 
 
 @dataclass(frozen=True)
@@ -19,16 +26,20 @@ class Setting:
     contender: str
     threads: int
     envs: int
-    subprocesses: bool = False
+    processes: int = 1
+    seeds: int = 1  # In each process.
+    subprocesses: bool = False  # For the environments.
 
     def __str__(self) -> str:
-        return f"{self.threads} thread(s), {self.envs} env(s)" + ", in subprocesses" * self.subprocesses
+        shares = f"{self.processes} processes of {self.seeds} seed(s), " * (self.processes > 1)
+        return f"{shares}{self.threads} thread(s), {self.envs} env(s)" + ", in subprocesses" * self.subprocesses
 
 
 @dataclass(frozen=True, kw_only=True)
 class Workload:
-    peer: str = "Stable-Baselines3"
+    peers: tuple[str, ...] = (SB3,)
     variants: tuple[str, ...]  # Of rlx, as overrides.
+    seeds: int = 1  # For every contender to train, on all the cores.
     game: str | None = None
     warm_up: int  # Steps before the clock starts.
     timed: int
@@ -39,7 +50,8 @@ class Workload:
         return {"env": "atari", "env.game": self.game} if self.game else {"env": "cartpole"}
 
     def lines(self, setting: Setting) -> list[str]:
-        overrides = {"device": "cpu", "threads": setting.threads, "env.num_envs": setting.envs, **self.overrides()}
+        overrides = {"device": "cpu", "threads": setting.threads, "env.num_envs": setting.envs, "seeds": setting.seeds}
+        overrides |= self.overrides()
         return [f"{key}={value}".replace(" ", "") for key, value in overrides.items()] + [setting.contender]
 
     def time_rlx(self, setting: Setting) -> float:
@@ -68,7 +80,7 @@ class Workload:
             envs = VecFrameStack(make_atari_env(name, setting.envs, vec_env_cls=kind, wrapper_kwargs=options), 4)
         else:
             envs = make_vec_env("CartPole-v1", setting.envs)
-        model = self.peer_model("CnnPolicy" if self.game else "MlpPolicy", envs)
+        model = self.peer_model(setting.contender, "CnnPolicy" if self.game else "MlpPolicy", envs)
         model.learn(self.warm_up)
         start = time.perf_counter()
         model.learn(self.timed, reset_num_timesteps=False)
@@ -77,7 +89,7 @@ class Workload:
         envs.close()
         return self.timed / seconds
 
-    def peer_model(self, policy: str, envs: Any) -> Any:
+    def peer_model(self, peer: str, policy: str, envs: Any) -> Any:
         raise NotImplementedError
 
 
@@ -107,9 +119,17 @@ class DeepQ(Workload):
             "algo.epsilon.end": EPSILON,
         }
 
-    def peer_model(self, policy: str, envs: Any) -> Any:
-        """Its defaults are the Huber loss, Adam and clipping at 10."""
-        from stable_baselines3 import DQN
+    def time_peer(self, setting: Setting) -> float:
+        if timer := {"Tianshou": time_tianshou, "rejax": time_rejax}.get(setting.contender):
+            return timer(self, setting)
+        return super().time_peer(setting)
+
+    def peer_model(self, peer: str, policy: str, envs: Any) -> Any:
+        """Stable-Baselines3's defaults are the Huber loss, Adam and clipping at 10. SBX does not clip."""
+        if peer == SB3:
+            from stable_baselines3 import DQN
+        else:
+            from sbx import DQN
 
         round_steps = max(self.train_every, envs.num_envs)
         return DQN(
@@ -149,7 +169,7 @@ class OnPolicy(Workload):
             "algo.normalise_returns": False,
         }
 
-    def peer_model(self, policy: str, envs: Any) -> Any:
+    def peer_model(self, peer: str, policy: str, envs: Any) -> Any:
         from stable_baselines3 import A2C, PPO
 
         shared = {"learning_rate": LEARNING_RATE, "n_steps": self.rollout // envs.num_envs, "ent_coef": 0.01}
@@ -167,10 +187,10 @@ class Taxi(Workload):
         import gymnasium
         import numpy as np
 
-        env, random, q, steps = gymnasium.make("Taxi-v4"), np.random.default_rng(0), np.zeros((500, 6)), 200_000
+        env, generator, q, steps = gymnasium.make("Taxi-v4"), np.random.default_rng(0), np.zeros((500, 6)), 200_000
         state, start = env.reset(seed=0)[0], time.perf_counter()
         for _ in range(steps):
-            action = random.integers(6) if random.random() < EPSILON else q[state].argmax()
+            action = generator.integers(6) if generator.random() < EPSILON else q[state].argmax()
             following, reward, terminated, truncated, _ = env.step(action)
             q[state, action] += 0.5 * (reward + (0 if terminated else 0.99 * q[following].max()) - q[state, action])
             state = env.reset()[0] if terminated or truncated else following
@@ -189,13 +209,13 @@ class FullReplay(Workload):
         from rlx.run.torch_scope import TorchScope
 
         parts = build(check_config(compose([*self.lines(setting), "replay.capacity=1e6", "algo.learning_starts=0"])))
-        algorithm, replay, random = parts.algorithm, parts.algorithm.replay, np.random.default_rng(0)
+        algorithm, replay, generator = parts.algorithm, parts.algorithm.replay, np.random.default_rng(0)
         with algorithm, TorchScope(parts.config):
-            played = [algorithm.collector.step(random.integers(6, size=setting.envs)) for _ in range(100)]
+            played = [algorithm.collector.step(generator.integers(6, size=setting.envs)) for _ in range(100)]
             for index in range(replay.capacity // setting.envs):
                 replay.add(played[index % len(played)])
             if replay.prioritized:
-                replay.reprioritize(np.arange(len(replay))[None], random.exponential(size=(1, len(replay))))
+                replay.reprioritize(np.arange(len(replay))[None], generator.exponential(size=(1, len(replay))))
             for end in (self.warm_up, self.warm_up + self.timed):
                 start = time.perf_counter()
                 while algorithm.steps < end:
@@ -205,10 +225,76 @@ class FullReplay(Workload):
     time_peer = time_rlx
 
 
+@dataclass(frozen=True, kw_only=True)
+class Search(Workload):
+    """A step is a simulation with one random rollout. There is a search from each of a game's first positions."""
+
+    board: str  # As OpenSpiel names it.
+    opening: tuple[int, ...]
+
+    def time_rlx(self, setting: Setting) -> float:
+        from rlx.games.boards import Boards
+        from rlx.games.game import CONNECT_FOUR, go
+        from rlx.search.search import Effort, RolloutSearch
+
+        board = Boards.new(CONNECT_FOUR if self.board == "connect_four" else go(9, 7.5), [0])
+        search = RolloutSearch(board.game, Effort(self.timed))
+        return self._rate(lambda: search(board), lambda action: board.play([action]))
+
+    def time_peer(self, setting: Setting) -> float:
+        import pyspiel
+
+        game = pyspiel.load_game(self.board)
+        bot = pyspiel.MCTSBot(game, pyspiel.RandomRolloutEvaluator(1, 0), 2, self.timed, 1_000, False, 0, False)
+        state = game.new_initial_state()
+        return self._rate(lambda: bot.step(state), state.apply_action)
+
+    def _rate(self, search: Callable[[], object], play: Callable[[int], object]) -> float:
+        search()
+        start = time.perf_counter()
+        for action in self.opening:
+            search()
+            play(action)
+        return len(self.opening) * self.timed / (time.perf_counter() - start)
+
+
+class Spread(Workload):
+    """MAPPO with its default settings, beside `simple_spread` alone on random actions, with a process on each core."""
+
+    def overrides(self) -> dict[str, Any]:
+        return {"env": "simple_spread"}
+
+    def time_peer(self, setting: Setting) -> float:
+        with ProcessPoolExecutor(setting.threads) as pool:
+            return sum(pool.map(_step_spread, [self.timed // setting.threads] * setting.threads))
+
+
+def _step_spread(steps: int) -> float:
+    from mpe2 import simple_spread_v4
+
+    env = simple_spread_v4.parallel_env()
+    actions = [{agent: random.randrange(5) for agent in env.possible_agents} for _ in range(steps)]
+    env.reset(seed=0)
+    start = time.perf_counter()
+    for chosen in actions:
+        env.step(chosen)
+        if not env.agents:
+            env.reset()
+    return steps / (time.perf_counter() - start)
+
+
 SEEDS = ("seeds=1", "seeds=10")
 CARTPOLE_A = DeepQ(
-    variants=SEEDS, hidden=[64, 64], batch_size=64, filling=1_024, warm_up=3_072, timed=16_384, env_counts=(8, 64, 256)
+    peers=(SB3, "Tianshou", "SBX", "rejax"),
+    variants=("algo=dqn",),
+    hidden=[64, 64],
+    batch_size=64,
+    filling=1_024,
+    warm_up=3_072,
+    timed=16_384,
+    env_counts=(64, 256),
 )
+SEARCH = {"peers": ("OpenSpiel",), "variants": ("search",), "warm_up": 0, "env_counts": (1,), "threads": 1}
 PONG = DeepQ(
     variants=("algo=dqn", "algo=double_dqn"),
     game="pong",
@@ -221,6 +307,7 @@ PONG = DeepQ(
 )
 WORKLOADS = {
     "cartpole_a": CARTPOLE_A,
+    "cartpole_a_seeds": replace(CARTPOLE_A, seeds=10, env_counts=(256,)),
     "cartpole_b": replace(CARTPOLE_A, hidden=[256, 256], train_every=256, updates=128, timed=4_096, env_counts=(64,)),
     "pong": PONG,
     # One of the busiest screens, where few patches repeat.
@@ -241,15 +328,20 @@ WORKLOADS = {
         env_counts=(8,),
     ),
     "taxi": Taxi(
-        peer="NumPy on Gymnasium",
+        peers=("NumPy on Gymnasium",),
         variants=("algo=q_learning",),
         warm_up=4_000_000,
         timed=40_000_000,
         env_counts=(1,),
         threads=1,
     ),
+    "connect_four": Search(board="connect_four", opening=(3, 3, 2, 4, 4, 2, 1, 0, 5, 3), timed=20_000, **SEARCH),
+    "go": Search(board="go(board_size=9)", opening=(40, 42, 24, 58, 56, 33, 23, 65), timed=3_000, **SEARCH),
+    "simple_spread": Spread(
+        peers=("bare environments",), variants=("algo=mappo",), warm_up=3_200, timed=32_000, env_counts=(32,), threads=8
+    ),
     "full_replay": FullReplay(
-        peer="replay=uniform",
+        peers=("replay=uniform",),
         variants=("replay=prioritized", "replay=rank"),
         game="pong",
         warm_up=256,
@@ -258,3 +350,7 @@ WORKLOADS = {
         threads=2,
     ),
 }
+
+if __name__ == "__main__":
+    work, chosen = WORKLOADS[sys.argv[1]], Setting(**json.loads(sys.argv[2]))
+    print((work.time_peer if chosen.contender in work.peers else work.time_rlx)(chosen))

@@ -156,7 +156,7 @@ def test_its_gtp_engine_plays_whole_games_against_gnu_go(run, cli):
     assert [(record.moves[-2:] >> 1).tolist() for record in read_folder(folder, GO)[0]] == [[25, 25]] * 2
 
 
-def test_gtp_answers_every_line_and_keeps_the_game(run, cli, typing):
+def test_gtp_answers_every_line(run, cli, typing):
     talk = [
         ("1 protocol_version\r", "=1 2"),
         ("\t# Nothing.\n\nknown_command genmove # yes", "= true"),
@@ -183,8 +183,13 @@ def test_gtp_answers_every_line_and_keeps_the_game(run, cli, typing):
     typing("\n".join(line for line, _ in talk))
     status, output = cli("gtp", run)
     assert (status, output.split("\n\n")[:-1]) == (0, [answer for _, answer in talk])
-    ((record,), _) = read_folder(run / "seed_0/games", GO)
-    assert (record.given, len(record.moves)) == (2, 6)
+
+
+def test_gtp_keeps_each_game_that_it_moved_in(run, cli, typing):
+    typing("play b a1\nclear_board\nset_free_handicap b2 d4\ngenmove w\nplay b pass\nclear_board\ngenmove b\n")
+    assert "?" not in cli("gtp", run)[1]
+    records, _ = read_folder(run / "seed_0/games", GO)
+    assert [(record.given, len(record.moves)) for record in records] == [(2, 4), (0, 1)]
 
 
 def test_a_person_sees_the_candidates_is_told_of_bad_moves_and_keeps_the_game(run, cli, typing):

@@ -48,7 +48,7 @@ FAMILIES = {
     "BehaviorCloning": Family((*BRIEF, "algo.batch_size=32"), {"eval/return", "eval/accuracy", "train/loss"}),
     "Tabular": Family((*BRIEF, "env=gridworld", "env.size=3", "algo.batch_size=4"), PLAY_TAGS | {"value/error"}),
     "AlphaZero": Family(QUICK_ALPHAZERO, PLAY_TAGS | {"train/loss", "value/overestimation"}, 160),
-    "AlphaGo": Family(QUICK_ALPHAGO, PLAY_TAGS | {"train/loss", "value/overestimation", "eval/accuracy"}, 64),
+    "AlphaGo": Family((*QUICK_ALPHAGO, "algo.records.games=20"), PLAY_TAGS | {"train/loss", "value/overestimation", "eval/accuracy"}, 64),
     "MultiAgent": Family(QUICK_TEAM, PLAY_TAGS | {"train/loss", "train/td_error", "eval/return/coach"}),
     "Planner": Family((*BRIEF, "env=frozen_lake", "log.every=1", "eval.every=1"), {"eval/return", "value/error"}, 2),
 }

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Literal, cast
 
 import numpy as np
-from torch import Tensor
 
 from rlx.algorithms.base import Setup
 from rlx.algorithms.policy_update import Objective, PolicyUpdate
@@ -18,7 +17,6 @@ from rlx.learning.program import Program
 from rlx.learning.scaling import ReturnScaling
 from rlx.networks.actor_critic import Design
 from rlx.replay.rollout import Columns, by_seed
-from rlx.rules.policy_gradient import Categorical
 
 _BY_AGENT = ("reward", "terminal", "ended", "present")
 _CRITICS = ("rows", "next_rows")
@@ -60,26 +58,10 @@ class AgentGroup(Stateful):
         self.critic = update(self._critic_views[0], Design(False, plan.critic, False, normalises), Objective())
         copies = team.num_envs * len(members)
         self._return_scaling = ReturnScaling(self.critic.network, copies, gamma) if plan.normalise_returns else None
-        self._run_actor = Program(self._act_on_device, self.actor.network)
         self._run_critic = Program(self.critic.network, self.critic.network)
 
-    def noise(self, streams: Streams | None, seeds: int, copies: int) -> Array:
-        rows = copies * len(self.members)
-        if streams is None:
-            return np.zeros((seeds, rows, self.actor.template.actions.size), np.float32)
-        return self.actor.draw_noise(streams, rows)
-
-    def decide(self, rows: Array, legal: Array | None, noise: Array) -> Columns:
-        """Noise of zero gives the likeliest action. `taken` is in the environment's units."""
-        seen = self._seen(self.views, rows), self._legal(legal)
-        return {name: tensor.numpy(force=True).copy() for name, tensor in self._run_actor(*seen, noise).items()}
-
-    def _act_on_device(self, observation: Tensor, legal: Tensor | None, noise: Tensor) -> dict[str, Tensor]:
-        template = self.actor.template
-        distribution = template.distribution(self.actor.network(observation), legal)
-        action = distribution.sample(noise)
-        decided = {"action": action, "log_prob": distribution.log_prob(action), "taken": template.actions(action)}
-        return decided | {"log_p": distribution.log_p} if isinstance(distribution, Categorical) else decided
+    def decide(self, rows: Array, legal: Array | None, streams: Streams | None) -> Columns:
+        return self.actor.decide(self._seen(self.views, rows), self._legal(legal), streams)
 
     def write_actions(self, taken: Array, joint: Array) -> None:
         for agent, own in zip(self.agents, np.split(taken, len(self.agents), axis=1), strict=True):

@@ -139,6 +139,12 @@ class AlphaGo(BoardAlgorithm):
             index, done = index + 1, done - self._stages[index][0].games
         return index, done
 
+    def stage(self) -> str:
+        if self.steps < self._source.games:
+            return f"records {self.steps:,}/{self._source.games:,}"
+        index, done = self._stage()
+        return f"{('cloning', 'self-play', 'value')[index]} {done:,}/{self._stages[index][0].games:,}"
+
     def _corpora(self) -> list[Corpus]:
         for position in range(len(self._recorded), len(self._setup.seeds)):
             records, corpus = self._source.records(position), Corpus()

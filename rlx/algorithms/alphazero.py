@@ -28,7 +28,7 @@ class SelfPlay(Stateful):
 
     @property
     def _progress(self) -> dict[str, Array]:
-        moves = self.boards.get("moves")[:, : self.boards.game.most_moves]
+        moves = self.boards.get("moves")[:, : self.boards.game.most_moves].copy()
         return {"moves": moves, "ply": self.boards.get("ply"), "random": self.boards.get("random")}
 
     @_progress.setter

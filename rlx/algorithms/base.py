@@ -140,6 +140,10 @@ class Algorithm(Stateful, ABC):
 
         return evaluator(act, seeds, self.steps, active).metrics()
 
+    def stage(self) -> str | None:
+        """Where it stands, if it has stages."""
+        return None
+
     def files(self, position: int) -> dict[str, bytes]:
         """By name, what else goes in a seed's folder when the run stops."""
         return {}

@@ -81,15 +81,6 @@ class BehaviorCloning(PolicyAlgorithm):
             total += scores.reshape(self._seeds, -1).sum(axis=1)
         return {"eval/action_error" if self._is_continuous else "eval/accuracy": total / count}
 
-    def report(self) -> dict[str, Array]:
-        return self.update.report()
-
-    def faults(self) -> dict[int, str]:
-        return self.update.faults()
-
-    def nbytes(self, steps: int | None = None) -> int:
-        return 5 * self.network.weights.nbytes
-
     def update_cost(self) -> int:
         return self.network.weights.numel() * self.stride
 

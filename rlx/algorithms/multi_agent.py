@@ -113,7 +113,7 @@ class MultiAgent(Algorithm):
         """The joint action, and each group's part in it. With no `streams` to draw from, it is the likeliest."""
         joint, decisions = np.zeros((*rows.shape[:2], self._team.layout.action_size), np.float32), []
         for group in self.groups:
-            decisions.append(group.decide(rows, legal, group.noise(streams, *rows.shape[:2])))
+            decisions.append(group.decide(rows, legal, streams))
             group.write_actions(decisions[-1]["taken"], joint)
         return joint, decisions
 

@@ -21,7 +21,6 @@ from rlx.learning.scaling import ReturnScaling
 from rlx.networks.actor_critic import Critic, Design
 from rlx.replay.rollout import Columns, Rollout, WholeEpisodes, by_seed
 from rlx.rules.exploration import epsilon_greedy
-from rlx.rules.policy_gradient import Categorical
 from rlx.rules.q_learning import value_of
 
 
@@ -145,14 +144,13 @@ class OnPolicy(PolicyAlgorithm):
         policy, critic = template.split(self.network(observation))
         if noise is None:
             return {"q": critic * self.update.scale[..., None]}
-        distribution = template.distribution(policy, legal)
-        action = distribution.sample(noise)
-        value = value_of(critic, action) if self._has_q else critic.sum(-1)
-        decided = {"action": action, "log_prob": distribution.log_prob(action), "value": value * self.update.scale}
-        if not isinstance(distribution, Categorical):
-            decided["env_action"] = template.actions(action)
+        decided = self.update.decide_on_device(policy, legal, noise)
+        value = value_of(critic, decided["action"]) if self._has_q else critic.sum(-1)
+        decided["value"], taken, log_p = value * self.update.scale, decided.pop("taken"), decided.pop("log_p", None)
+        if log_p is None:
+            decided["env_action"] = taken
         elif self._target == "expected":
-            decided["next_value"] = torch.linalg.vecdot(distribution.log_p.exp(), critic) * self.update.scale
+            decided["next_value"] = torch.linalg.vecdot(log_p.exp(), critic) * self.update.scale
         return decided
 
     def _epsilon_greedy(self, q: Array, legal: Array | None) -> Columns:
@@ -191,17 +189,17 @@ class OnPolicy(PolicyAlgorithm):
             update.scaling.add(by_seed(table["observation"]))
 
     def report(self) -> dict[str, Array]:
-        metrics = self.collector.report() | self.update.report() | self._signals.report()
+        metrics = super().report() | self._signals.report()
         if not self.update.design.has_policy:
             metrics["train/epsilon"] = np.full(self._seeds, self._epsilon(self.steps))
         return metrics
 
     def faults(self) -> dict[int, str]:
-        return (self.update.faults() if not self._rollout.rows else {}) | self.collector.faults
+        return self.collector.faults if self._rollout.rows else super().faults()
 
     def nbytes(self, steps: int | None = None) -> int:
         rows = min(self._train_every, steps or self._train_every)
-        return 3 * self._seeds * rows * (self._task.observations.nbytes + 40) + 5 * self.network.weights.nbytes
+        return 3 * self._seeds * rows * (self._task.observations.nbytes + 40) + super().nbytes()
 
     def update_cost(self) -> int:
         return self.network.weights.numel() * min(self._batch_size or 512, self._train_every)

@@ -19,7 +19,7 @@ from rlx.learning.scaling import ObservationScaling
 from rlx.learning.stack import Stack
 from rlx.networks.actor_critic import ActorCritic, Design, LikeliestActor
 from rlx.replay.rollout import Columns
-from rlx.rules.policy_gradient import approximate_kl, clipped_loss, policy_loss
+from rlx.rules.policy_gradient import Categorical, approximate_kl, clipped_loss, policy_loss
 from rlx.rules.q_learning import value_of
 
 _ROWS_AT_ONCE = 512
@@ -61,6 +61,7 @@ class PolicyUpdate(Stateful):
         self._summed = np.zeros(len(setup.seeds))
         self._run_step = Program(partial(self._pass, accumulates=False), self.network)
         self._run_accumulate = Program(partial(self._pass, accumulates=True), self.network)
+        self._run_decide = Program(self._decide, self.network)
         self._run_policy_gradient = Program(self._policy_pass, self.network)
 
     def step(self, batch: Columns) -> None:
@@ -70,7 +71,7 @@ class PolicyUpdate(Stateful):
 
     def step_in_batches(self, rows: Columns, epochs: int, batch_size: int | None, streams: Streams) -> None:
         """Passes over a rollout, shuffled if it is cut up. Rows that are not `present` count for nothing."""
-        seeds, count = rows["target"].shape
+        seeds, count = rows["action"].shape[:2]
         present = rows.get("present", np.ones((seeds, count), bool))
         for _ in range(epochs):
             if (batch_size or count) >= count:
@@ -81,6 +82,25 @@ class PolicyUpdate(Stateful):
             ):
                 index = np.arange(seeds)[:, None], chosen
                 self.step({name: column[index] for name, column in rows.items()} | {"weight": _shares(present[index])})
+
+    def decide(self, observation: Array, legal: Array | None, streams: Streams | None) -> Columns:
+        """An `action` for each row, [seeds, rows], with its `log_prob`; and `taken`, as the environment takes it.
+
+        With no `streams` to draw from, it is the likeliest. Discrete actions also give every `log_p`.
+        """
+        seeds, rows = observation.shape[:2]
+        size = self.template.actions.size
+        noise = self.draw_noise(streams, rows) if streams else np.zeros((seeds, rows, size), np.float32)
+        return {name: x.numpy(force=True).copy() for name, x in self._run_decide(observation, legal, noise).items()}
+
+    def decide_on_device(self, policy: Tensor, legal: Tensor | None, noise: Tensor) -> dict[str, Tensor]:
+        distribution = self.template.distribution(policy, legal)
+        action = distribution.sample(noise)
+        decided = {"action": action, "log_prob": distribution.log_prob(action), "taken": self.template.actions(action)}
+        return decided | {"log_p": distribution.log_p} if isinstance(distribution, Categorical) else decided
+
+    def _decide(self, observation: Tensor, legal: Tensor | None, noise: Tensor) -> dict[str, Tensor]:
+        return self.decide_on_device(self.template.split(self.network(observation))[0], legal, noise)
 
     def draw_noise(self, streams: Streams, rows: int) -> Array:
         """What the policy's distribution samples by, shaped [seeds, rows, actions]."""
@@ -203,3 +223,12 @@ class PolicyAlgorithm(Algorithm):
 
     def actor(self, position: int) -> LikeliestActor:
         return LikeliestActor(cast(ActorCritic, self.network.modules[position]))
+
+    def report(self) -> dict[str, Array]:
+        return (self.collector.report() if self.collector else {}) | self.update.report()
+
+    def faults(self) -> dict[int, str]:
+        return self.update.faults() | (self.collector.faults if self.collector else {})
+
+    def nbytes(self, steps: int | None = None) -> int:
+        return 5 * self.network.weights.nbytes

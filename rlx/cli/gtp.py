@@ -11,7 +11,6 @@ settings:
   device      cpu (default), cuda, …
 """
 
-import itertools
 import secrets
 import sys
 from argparse import ArgumentParser, Namespace
@@ -35,13 +34,13 @@ def run(arguments: Namespace) -> int:
 
     options = check_options(SearchOptions, values_of(arguments.settings))
     policy = load_policy(arguments.run, options.seed, options.checkpoint, options.device)
-    game, files, numbers = board_algorithm(policy).game, GameFiles(policy, "gtp"), itertools.count()
+    game, files = board_algorithm(policy).game, GameFiles(policy, "gtp")
     if not game.is_go:
         raise UsageError(f"GTP is for Go, and this run plays {game.name}. Try rlx play.")
 
-    def keep(record: Record, komi: float) -> None:
+    def keep(number: int, record: Record, komi: float) -> None:
         try:
-            print(f"Saved {files.save(next(numbers), record, ['Black', 'White'], komi)}", file=sys.stderr)
+            files.save(number, record, ["Black", "White"], komi)
         except OSError as error:  # The program on the other side has the game too, so play goes on.
             print(f"rlx: The game was not saved: {error}", file=sys.stderr)
 

@@ -199,7 +199,8 @@ class Loop(Stateful):
         returns = self._metrics.latest.get("train/return")
         latest_return = None if returns is None else float(np.nanmean(returns))
         total = int(self._standings.work.sum())
-        self._progress.show(Status(self._fraction_done(), self.algorithm.steps, total, latest_return))
+        steps, stage = self.algorithm.steps, self.algorithm.stage()
+        self._progress.show(Status(self._fraction_done(), steps, total, latest_return, stage))
 
     def _tick(self) -> float:
         """Seconds spent on the run, over all its sittings."""

@@ -17,6 +17,7 @@ class Status(NamedTuple):
     step: int | None  # Of each seed. A sweep has none.
     total_steps: int
     latest_return: float | None
+    stage: str | None = None  # Where stages differ in speed, it is shown instead of the time left.
 
 
 class Progress(logging.Handler):
@@ -79,7 +80,7 @@ def _describe(status: Status, earlier: Status, seconds: float) -> str:
     fields = [
         None if status.step is None else f"step {status.step:,}",
         f"{(status.total_steps - earlier.total_steps) / seconds:,.0f} steps/s",
-        f"{left} left",
+        status.stage or f"{left} left",
         None if status.latest_return is None else f"return {status.latest_return:.1f}",
     ]
     return "  ".join(filter(None, fields))

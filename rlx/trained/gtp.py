@@ -11,7 +11,7 @@ import numpy as np
 
 from rlx.core.errors import UsageError
 from rlx.core.types import Array
-from rlx.games.boards import Boards, IllegalMove
+from rlx.games.boards import NO_MOVES, Boards, IllegalMove
 from rlx.games.drawing import diagram
 from rlx.games.game import Game, Record
 from rlx.search.search import Search
@@ -24,28 +24,28 @@ _COMMANDS = (
 
 
 class GtpSession:
-    """Each command is the method of its name. `keep` is given each game as it is left, with its komi."""
+    """Each command is the method of its name.
 
-    def __init__(self, game: Game, search: Search, seed: int, keep: Callable[[Record, float], None]) -> None:
+    A program may end its engine at any moment, so `keep` is given the game's number, record and komi after every
+    move. That is only once the engine has moved in it, since programs also send positions just to look at.
+    """
+
+    def __init__(self, game: Game, search: Search, seed: int, keep: Callable[[int, Record, float], None]) -> None:
         self._game, self._search, self._keep = game, search, keep
         self._board, self._komi, self._given = Boards.new(game, [seed]), game.komi, 0
-        self._is_open = True
+        self._games_played, self._has_moved, self._is_open = 0, False, True
 
     def serve(self, lines: Iterable[str]) -> Iterator[str]:
         """The answer to each command."""
-        try:
-            for line in lines:
-                words = re.sub(r"[\x00-\x08\x0a-\x1f\x7f]", "", line).partition("#")[0].split()
-                if words:
-                    number = words.pop(0) if words[0].isascii() and words[0].isdecimal() else ""
-                    try:
-                        yield f"={number} {self._run(*words)}\n\n"
-                    except UsageError as error:
-                        yield f"?{number} {error}\n\n"
-                if not self._is_open:
-                    break
-        finally:
-            self.clear_board()
+        for line in lines:
+            if words := re.sub(r"[\x00-\x08\x0a-\x1f\x7f]", "", line).partition("#")[0].split():
+                number = words.pop(0) if words[0].isascii() and words[0].isdecimal() else ""
+                try:
+                    yield f"={number} {self._run(*words)}\n\n"
+                except UsageError as error:
+                    yield f"?{number} {error}\n\n"
+            if not self._is_open:
+                return
 
     def _run(self, name: str = "", *arguments: str) -> str:
         if name not in _COMMANDS:
@@ -55,7 +55,10 @@ class GtpSession:
             signature.bind(*arguments)
         except TypeError:
             raise UsageError(f"syntax error: {name} takes {' and '.join(signature.parameters) or 'nothing'}") from None
-        return command(*arguments) or ""
+        answer = command(*arguments) or ""
+        if self._has_moved and name in ("play", "genmove"):
+            self._keep(self._games_played, self._board.records()[0]._replace(given=self._given), self._komi)
+        return answer
 
     def protocol_version(self) -> str:
         return "2"
@@ -81,11 +84,9 @@ class GtpSession:
         self.clear_board()
 
     def clear_board(self) -> None:
-        (record,) = self._board.records()
-        if len(record.moves) > self._given:
-            self._keep(record._replace(given=self._given), self._komi)
-        self._given = 0
-        self._restart(record.moves[:0])
+        self._games_played += self._has_moved
+        self._given, self._has_moved = 0, False
+        self._restart(NO_MOVES)
 
     def komi(self, points: str) -> None:
         self._komi = _number(points)
@@ -114,6 +115,7 @@ class GtpSession:
         if self._board.get("ply")[0] >= self._game.most_moves:
             return "pass"
         self._board.play(actions := self._search(self._board))
+        self._has_moved = True
         return self._game.move_names[actions[0]]
 
     def undo(self) -> None:

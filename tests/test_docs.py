@@ -1,0 +1,107 @@
+"""The manual's commands, examples and links."""
+
+import re
+import shlex
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from torch import nn
+
+import rlx
+from rlx.algorithms.base import Algorithm
+from rlx.config.catalog import Catalog
+from rlx.config.compose import compose, values_of
+from rlx.config.schema import AssessmentOptions, MatchOptions
+from rlx.config.validate import check_component, check_config, check_options
+from rlx.core.imports import importing_from
+from rlx.envs.task import Task
+from rlx.run.changes import CHANGEABLE
+
+from helpers import ROOT, assert_same_run
+
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+pages = pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.stem)
+
+
+class Accepted(Exception):
+    """The command was understood, and is about to start its work."""
+
+
+def accept(*arguments, **options):
+    raise Accepted
+
+
+def check_groups(config, *arguments):
+    with importing_from(Path.cwd()):
+        check_component(config, "algo", Algorithm, "setup")
+        check_component(config, "env", Task)
+        check_component(config, "network", nn.Module, "input_shape", "task")
+    accept()
+
+
+def write_files_of(page):
+    """An example that is a file has its name in one of its first comments."""
+    for content in re.findall(r"```(?:python|yaml)\n(.*?)```", page.read_text(), re.DOTALL):
+        if named := re.search(r"^# (\S+\.(?:py|yaml))$", content, re.MULTILINE):
+            Path(named[1]).parent.mkdir(parents=True, exist_ok=True)
+            Path(named[1]).write_text(content)
+
+
+def commands_of(page):
+    text = page.read_text().replace("\\\n", "")
+    lines = [line for block in re.findall(r"```bash\n(.*?)```", text, re.DOTALL) for line in block.splitlines()]
+    lines += re.findall(r"`(rlx train [^`\[…]*=[^`…]*)`", text)
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("rlx ")]
+
+
+@pages
+def test_every_command_is_accepted(page, cli, monkeypatch):
+    write_files_of(page)
+    monkeypatch.setattr("rlx.run.training.start_run", check_groups)
+    monkeypatch.setattr("rlx.sweep.processes.job_context", lambda: None)
+    monkeypatch.setattr(
+        "rlx.sweep.sweeping.check_job", lambda job, _, catalog, **__: check_groups(check_config(compose(job, catalog)))
+    )
+    for work in ("trained.policy.load_policy", "analysis.comparison.compare", "estimation.estimator.estimate"):
+        monkeypatch.setattr(f"rlx.{work}", accept)
+    for command in commands_of(page):
+        # These two need the run in order to judge their settings.
+        if command[0] == "resume":
+            assert set(values_of(command[2:])) <= set(CHANGEABLE)
+        elif command[0] == "eval":
+            check_options(
+                MatchOptions if page.stem in ("board-games", "benchmarks") else AssessmentOptions,
+                values_of(command[2:]),
+            )
+        else:
+            with suppress(Accepted):
+                status, output = cli(*command)
+                assert status == 0, (command, output)
+
+
+@pages
+def test_every_link_and_script_exists(page):
+    for file, anchor in re.findall(r"\]\(([^)#:]*)(?:#([\w-]+))?\)", page.read_text()):
+        assert (target := page.parent / file if file else page).exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+    assert [name for name in re.findall(r"\bscripts/[\w.-]*\w", page.read_text()) if not (ROOT / name).exists()] == []
+
+
+def test_every_algorithm_and_study_is_in_the_manual():
+    text = "".join(page.read_text() for page in PAGES)
+    assert [
+        name for group in ("algo", "experiment") for name in Catalog().options(group) if f"{name}`" not in text
+    ] == []
+    assert f"{len(Catalog().options('algo'))} algorithms" in (ROOT / "README.md").read_text()
+
+
+def test_the_example_algorithm_learns_resumes_and_exports(cli):
+    write_files_of(page := ROOT / "docs/new-algorithm.md")
+    (command,) = commands_of(page)
+    assert cli(*command, "run_dir=straight")[0] == cli(*command, "run_dir=stopped", "steps=20_000")[0] == 0
+    assert rlx.resume("stopped", "steps=50_000", quiet=True).objective > 200
+    assert_same_run(Path("straight"), Path("stopped"), seeds=3)
+    assert cli("export", "straight")[0] == 0
