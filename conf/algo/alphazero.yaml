@@ -11,7 +11,7 @@ algo:
   simulations: 64         # For each move: in self-play,
   eval_simulations: 64    # in training's evaluations,
   play_simulations: 800   # and in rlx eval, play and gtp.
-  exploration: 1.5        # c, in Q + c·π·√ΣN/(1+N).
+  exploration: 2.0        # c, in Q + c·π·√ΣN/(1+N).
   noise_share: 0.25       # Of the root's priors in self-play, given to Dirichlet noise.
   noise_alpha: 0.15
   temperature: 1.0        # Early moves are drawn in proportion to N^(1/temperature);

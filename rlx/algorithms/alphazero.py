@@ -54,7 +54,7 @@ class SelfPlay(Stateful):
 class AlphaZero(BoardAlgorithm):
     """conf/algo/alphazero.yaml explains each setting. A step is one move of self-play."""
 
-    saved = ("steps", "policy", "_streams", "_games")
+    saved = ("steps", "policy", "_streams", "_games", "_searches")
 
     def __init__(
         self,
@@ -92,8 +92,7 @@ class AlphaZero(BoardAlgorithm):
         self._examples = Boards.new(self.game, [0] * batch_size)
         starts = self._streams.integers(self.stride, below=SEED_LIMIT)
         self._games = [SelfPlay(Boards.new(self.game, own), window) for own in starts]
-        # A fresh tree at each move leaves the noise its full effect, and a checkpoint no tree to hold.
-        self._searches = [self.searcher(position, Effort(simulations), reuses=False) for position in range(len(starts))]
+        self._searches = [self.searcher(position, Effort(simulations)) for position in range(len(starts))]
 
     def searcher(self, position: int, effort: Effort, *, reuses: bool = True) -> Search:
         return GuidedSearch(self.game, effort, self._exploration, self.policy.predictor(position), reuses=reuses)

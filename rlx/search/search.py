@@ -4,11 +4,12 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rlx.core.parallel import in_parallel
+from rlx.core.state import Stateful
 from rlx.core.types import Array
 from rlx.games.boards import Boards
 from rlx.games.game import Game
@@ -42,15 +43,32 @@ class Analysis(NamedTuple):
         return np.lexsort((-self.priors, -self.values, -self.visits))
 
 
-class Search(ABC):
+class Search(Stateful, ABC):
     """It keeps a tree for each row of the boards' array and, if it `reuses`, what lies below the moves played."""
+
+    saved = ("_kept",)
 
     def __init__(self, game: Game, effort: Effort, exploration: float, *, reuses: bool) -> None:
         self._game, self._effort, self._exploration, self._reuses = game, effort, exploration, reuses
         self._trees = np.empty((0, 1), NODE)
         self._used = np.zeros(0, np.int64)
-        self._roots: dict[int, tuple[Array, float, int]] = {}  # By row: the moves, the komi and the side to move.
+        self._roots: list[list[Any] | None] = []  # By row: the moves, the komi and the side to move.
         self._leaves = Boards.new(game, [])
+
+    @property
+    def _kept(self) -> dict[str, Any]:
+        """The nodes in use, tree after tree, by field. Before the first search there is nothing to keep."""
+        nodes = self._trees[np.arange(self._trees.shape[1]) < self._used[:, None]]
+        fields = {name: nodes[name] for name in NODE.names or ()}
+        return fields | {"used": self._used, "roots": self._roots} if len(nodes) else {}
+
+    @_kept.setter
+    def _kept(self, kept: dict[str, Any]) -> None:
+        if kept:
+            self._used, self._roots = kept.pop("used"), kept.pop("roots")
+            self._trees = np.empty((len(self._used), self._used.max()), NODE)
+            for name, values in kept.items():
+                self._trees[name][np.arange(self._trees.shape[1]) < self._used[:, None]] = values
 
     def __call__(self, boards: Boards) -> Array:
         return self.analyse(boards).ranking[:, 0]
@@ -89,7 +107,7 @@ class Search(ABC):
     def _plant(self, boards: Boards) -> None:
         if len(self._trees) != len(boards.array):
             self._trees, self._used = np.empty((len(boards.array), 1), NODE), np.ones(len(boards.array), np.int64)
-            self._roots.clear()
+            self._roots = [None] * len(boards.array)
         is_fresh = np.ones(len(boards), bool)
         if self._reuses:
             is_fresh = np.array([not self._follow(boards[[index]]) for index in range(len(boards))])
@@ -97,10 +115,10 @@ class Search(ABC):
 
     def _follow(self, board: Boards) -> bool:
         """Move the root down to this position, if the tree holds it."""
-        row, moves, index = int(board.rows[0]), board.records()[0].moves, 0
-        earlier = self._roots.get(row)
-        self._roots[row] = _, komi, to_play = moves, board.get("komi")[0], board.get("to_play")[0]
-        if earlier is None or earlier[1] != komi or not np.array_equal(earlier[0], moves[: len(earlier[0])]):
+        row, moves, index = int(board.rows[0]), board.records()[0].moves.tolist(), 0
+        earlier, komi, to_play = self._roots[row], float(board.get("komi")[0]), int(board.get("to_play")[0])
+        self._roots[row] = [moves, komi, to_play]
+        if earlier is None or earlier[:2] != [moves[: len(earlier[0])], komi]:
             return False
         colour, played = earlier[2], moves[len(earlier[0]) :]
         for move in played:

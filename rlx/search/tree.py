@@ -81,7 +81,7 @@ def expand(tree: Tree, used: int, index: int, board: Board, odds: Array) -> int:
         if is_allowed(board, board.point_of[action], True):
             child = tree[used]
             child.prior, child.action, child.parent = odds[action] + 1e-30, action, index
-            child.total, child.visits, child.children = 0, 0, 0
+            child.total, child.visits, child.first_child, child.children = 0, 0, 0, 0
             used, total = used + 1, total + child.prior
     node.children = used - node.first_child
     for sibling in range(node.first_child, used):
