@@ -70,7 +70,8 @@ def test_each_stage_trains_its_own_network_and_the_pool_stays_frozen():
 
     def weights_at(steps):
         advanced(algorithm, steps)
-        networks = [model.network for model in (algorithm.cloned, algorithm.policy, algorithm.value)] + algorithm._pool
+        networks = [model.network for model in (algorithm.cloned, algorithm.policy, algorithm.value)]
+        networks += algorithm._pool._copies
         return [network.weights.numpy().tobytes() for network in networks]
 
     cloned, almost, played, valued = map(weights_at, (32, 44, 48, 64))

@@ -48,7 +48,11 @@ FAMILIES = {
     "BehaviorCloning": Family((*BRIEF, "algo.batch_size=32"), {"eval/return", "eval/accuracy", "train/loss"}),
     "Tabular": Family((*BRIEF, "env=gridworld", "env.size=3", "algo.batch_size=4"), PLAY_TAGS | {"value/error"}),
     "AlphaZero": Family(QUICK_ALPHAZERO, PLAY_TAGS | {"train/loss", "value/overestimation"}, 160),
-    "AlphaGo": Family((*QUICK_ALPHAGO, "algo.records.games=20"), PLAY_TAGS | {"train/loss", "value/overestimation", "eval/accuracy"}, 64),
+    "AlphaGo": Family(
+        (*QUICK_ALPHAGO, "algo.records.games=20"),
+        PLAY_TAGS | {"train/loss", "value/overestimation", "eval/accuracy"},
+        64,
+    ),
     "MultiAgent": Family(QUICK_TEAM, PLAY_TAGS | {"train/loss", "train/td_error", "eval/return/coach"}),
     "Planner": Family((*BRIEF, "env=frozen_lake", "log.every=1", "eval.every=1"), {"eval/return", "value/error"}, 2),
 }
@@ -132,11 +136,12 @@ def test_it_logs_the_common_tags_and_resumes_exactly(algo, trained, family):
 def test_its_run_can_be_evaluated_exported_and_compared(trained, cli, monkeypatch):
     monkeypatch.setattr("rlx.analysis.comparison.draw_figures", lambda *arguments: None)  # They have their own tests.
     run = trained("seeds=2")
-    for command in ("eval", "export"):
-        status, output = cli(command, run, "seed=1")
+    agents = rlx.load_policy(run).task.agent_names[-1:]  # One is enough, and each takes seconds.
+    for command, *settings in (["eval"], ["export", *(f"agent={name}" for name in agents)]):
+        status, output = cli(command, run, "seed=1", *settings)
         assert status == 0, output
     assert Image.open(run / "seed_1/video_last.gif").n_frames > 1
-    assert len(list(run.glob("seed_1/policy_last*.onnx"))) == max(len(rlx.load_policy(run).task.agent_names), 1)
+    assert (run / f"seed_1/{'_'.join(['policy_last', *agents])}.onnx").exists()
     (row,) = compare([run]).rows
     assert row["seeds"] == 2
     assert row["return_low"] <= row["return"] <= row["return_high"]

@@ -120,8 +120,9 @@ def test_an_actor_is_exported_alone_and_the_policy_speaks_pettingzoo(cli):
     assert "several agents" in cli("record", run)[1]
     observations, _ = Relay(continuous=True).reset(seed=0)
     actions = rlx.load_policy(run)(observations)
-    assert cli("export", run, "agent=coach", "--out", "coach.onnx")[0] == 0
-    session = onnxruntime.InferenceSession("coach.onnx")
+    assert "name one" in cli("export", run, "--out", "all.onnx")[1]
+    assert (cli("export", run)[0], len(list(run.glob("seed_0/*.onnx")))) == (0, 3)
+    session = onnxruntime.InferenceSession(run / "seed_0/policy_last_coach.onnx")
     assert [(given.name, given.shape[1:]) for given in session.get_inputs()] == [("observation", [2, 2])]
     assert session.run(None, {"observation": observations["coach"][None]})[0][0] == pytest.approx(actions["coach"])
     assert actions["runner_1"] in (1, 2)

@@ -58,3 +58,10 @@ def test_a_recorded_expert_is_cloned_and_shortens_training(cli):
 
 def test_fast_dqn_reaches_18_on_pong():
     assert rlx.train("algo=fast_dqn", "env=pong", "stop_at_return=18", "device=cpu", quiet=True).objective >= 18
+
+
+@pytest.mark.parametrize(
+    ("algo", "score"), [("mappo", -17), ("decentralized_ac", -22), ("centralized_ac", -22), ("ctde_ac", -22)]
+)
+def test_simple_spread_in_the_median_of_three_seeds(algo, score):
+    assert median(final_returns(algo, "simple_spread", "seeds=3")) > score

@@ -137,3 +137,18 @@ def test_the_win_rate_has_wilsons_interval_and_an_elo_difference():
     assert win_rate([1] * 7 + [0] * 2 + [-1]) == pytest.approx((0.8, 0.4902, 0.9433), abs=1e-4)
     assert win_rate([1] * 10) == pytest.approx((1, 0.7225, 1), abs=1e-4)
     assert [elo_difference(rate) for rate in (0, 0.5, 10 / 11, 1)] == pytest.approx([-np.inf, 0, 400, np.inf])
+
+
+@pytest.mark.parametrize(
+    ("moves", "best", "value"), [("3 3 4 4", {1, 4}, 1), ("1 2 1 3 1", {0}, None), ("3 3 4 4 5", None, -1)]
+)
+def test_a_proven_result_decides_the_move_whatever_the_network_says(moves, best, value):
+    def misleading(leaves):
+        return np.tile(np.float32([1, 1, 9, 9, 1, 9, 9]), (len(leaves), 1)), np.zeros(len(leaves))
+
+    found = GuidedSearch(CONNECT_FOUR, Effort(400), 3, misleading, proves=True).analyse(
+        board_after(CONNECT_FOUR, moves)
+    )
+    (tried,) = np.nonzero(found.visits[0])
+    assert set(tried.tolist()) <= (best or set(range(7)))
+    assert value is None or set(found.values[0, tried]) == {value}

@@ -12,6 +12,7 @@ algo:
   eval_simulations: 64    # in training's evaluations,
   play_simulations: 800   # and in rlx eval, play and gtp.
   exploration: 2.0        # c, in Q + c·π·√ΣN/(1+N).
+  prove_results: true     # Where the tree holds a forced win or loss, use it and search there no more.
   noise_share: 0.25       # Of the root's priors in self-play, given to Dirichlet noise.
   noise_alpha: 0.15
   temperature: 1.0        # Early moves are drawn in proportion to N^(1/temperature);

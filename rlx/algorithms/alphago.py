@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,7 +11,7 @@ from torch import Tensor
 
 from rlx.algorithms.base import Setup
 from rlx.algorithms.board import BoardAlgorithm
-from rlx.algorithms.board_model import BoardModel, as_examples
+from rlx.algorithms.board_model import BoardModel, Predictor, as_examples
 from rlx.algorithms.records import Archive, RecordSettings, Teacher
 from rlx.core.errors import UsageError
 from rlx.core.parallel import in_parallel
@@ -21,14 +20,13 @@ from rlx.core.streams import SEED_LIMIT, stream
 from rlx.core.types import Array, Count, Fraction, Positive
 from rlx.games.boards import Boards, play_out, play_turn, random_player
 from rlx.games.game import Record
-from rlx.replay.positions import Positions
+from rlx.learning.stack import Stack
+from rlx.replay.positions import Corpus, Positions
 from rlx.replay.rollout import Columns
 from rlx.search.features import WEIGHTS_SHAPE
 from rlx.search.rollouts import fit_each, roll_out_each
 from rlx.search.search import Effort, GuidedSearch, Search
 
-_HELD_OUT_EVERY = 20  # Games. Positions of one game are alike, so it is held out whole.
-_MOST_ASSESSED = 4_096
 _RECORDS_AT_ONCE = 16
 _LAST_LR_SHARE = 0.05
 
@@ -39,22 +37,27 @@ class Stage(BaseModel, extra="forbid", frozen=True):
     lr: Positive
 
 
-class Corpus(Stateful):
-    """Games to learn from, and others that are only measured on."""
+class Pool(Stateful):
+    """Frozen earlier copies of a network. When it is full, the oldest but the very first makes room."""
 
-    saved = ("learned", "held_out", "_count")
+    saved = ("_copies", "_added")
 
-    def __init__(self, window: int = 2**62) -> None:
-        self.learned, self.held_out, self._count = Positions(window), Positions(window // _HELD_OUT_EVERY + 1), 0
+    def __init__(self, network: Stack, size: int) -> None:
+        self._network, self._copies, self._added = network, [network.clone() for _ in range(size)], 0
 
-    def add(self, records: list[Record]) -> None:
-        numbered = list(enumerate(records, self._count + 1))
-        self.learned.add([record for number, record in numbered if number % _HELD_OUT_EVERY])
-        self.held_out.add([record for number, record in numbered if not number % _HELD_OUT_EVERY])
-        self._count += len(records)
+    def freeze_copy(self) -> None:
+        others = len(self._copies) - 1
+        if others or not self._added:
+            self._copies[self._added and 1 + (self._added - 1) % others].move_toward(self._network)
+        self._added += 1
 
-    def assessed_rows(self) -> Array:
-        return self.held_out.examples[:: len(self.held_out.examples) // _MOST_ASSESSED + 1]
+    def draw(self, position: int, random: np.random.Generator) -> Predictor:
+        copy = self._copies[random.integers(min(self._added, len(self._copies)))]
+        return Predictor(copy.modules[position], copy.weights.device)
+
+    @property
+    def nbytes(self) -> int:
+        return len(self._copies) * self._network.weights.nbytes
 
 
 class AlphaGo(BoardAlgorithm):
@@ -99,7 +102,7 @@ class AlphaGo(BoardAlgorithm):
         self._rollout_lr, self._pool_every = rollout_lr, pool_every
         self._source = (Archive if records.folder else Teacher)(records, setup, self.game)
         self._stages = [(cloning, self._clone), (self_play, self._play_pool), (value, self._fit_value)]
-        self._pool = [self.policy.network.clone() for _ in range(min(pool_size, -(-self_play.games // pool_every)))]
+        self._pool = Pool(self.policy.network, min(pool_size, -(-self_play.games // pool_every)))
         self._recorded: list[Corpus] = []
         self._played = [Corpus(window) for _ in setup.seeds]
         self._results = np.zeros((3, len(setup.seeds)))  # Since the last report: games, results and moves.
@@ -166,19 +169,15 @@ class AlphaGo(BoardAlgorithm):
 
     def _play_pool(self, stage: Stage, done: int, count: int, lr_share: float) -> None:
         """One step of REINFORCE, on games against a frozen earlier copy. Each move's return is the result."""
-        copies = done // self._pool_every + 1
-        if done == 0 or (done - self.stride) // self._pool_every < done // self._pool_every:
-            # A full pool keeps the cloned network, and replaces the oldest of the others.
-            place = copies - 1 if copies <= len(self._pool) else 1 + (copies - 2) % max(len(self._pool) - 1, 1)
-            for network in self._pool[place : place + 1 if done else None]:
-                network.move_toward(self.policy.network)
+        if done % self._pool_every < self.stride:
+            self._pool.freeze_copy()
         batches = []
         for position, random in enumerate(self._streams.generators):
-            frozen = self._pool[random.integers(min(copies, len(self._pool)))].modules[position]
-            learner, boards = self.policy.predictor(position), self._new_games(random, count)
+            learner, frozen = self.policy.predictor(position), self._pool.draw(position, random)
+            boards = self._new_games(random, count)
             colours = (done + boards.rows) % 2
             while not boards.is_over.all():
-                play_turn(boards, learner.move, replace(learner, network=frozen).move, colours)
+                play_turn(boards, learner.move, frozen.move, colours)
             self._results[:, position] += count, boards.results_for(colours).sum(), boards.get("ply").sum()
             records, positions = boards.records(), Positions()
             positions.add(records, is_example=[r.moves & 1 == own for r, own in zip(records, colours, strict=True)])
@@ -272,4 +271,4 @@ class AlphaGo(BoardAlgorithm):
 
     def nbytes(self, steps: int | None = None) -> int:
         moves = self._window + self._source.games * self.game.most_moves
-        return len(self._played) * 9 * moves + (15 + len(self._pool)) * self.policy.network.weights.nbytes
+        return len(self._played) * 9 * moves + 15 * self.policy.network.weights.nbytes + self._pool.nbytes

@@ -64,6 +64,7 @@ class AlphaZero(BoardAlgorithm):
         eval_simulations: Count,
         play_simulations: Count,
         exploration: Positive,
+        prove_results: bool,
         noise_share: Fraction,
         noise_alpha: Positive,
         temperature: Positive,
@@ -79,7 +80,7 @@ class AlphaZero(BoardAlgorithm):
         super().__init__(setup, play_simulations, eval_simulations)
         self.policy = self.value = BoardModel(self._new_network(), max_grad_norm, policy=True, value=True)
         self.stride, self._exploration, self._window = setup.task.num_envs, exploration, window
-        self._noise_share, self._noise_alpha = noise_share, noise_alpha
+        self._noise_share, self._noise_alpha, self._proves = noise_share, noise_alpha, prove_results
         self._temperature, self._temperature_moves = temperature, temperature_moves
         self._learning_starts, self._train_every = learning_starts, train_every
         self._lr, self._lr_schedule = lr, lr_schedule
@@ -95,7 +96,8 @@ class AlphaZero(BoardAlgorithm):
         self._searches = [self.searcher(position, Effort(simulations)) for position in range(len(starts))]
 
     def searcher(self, position: int, effort: Effort, *, reuses: bool = True) -> Search:
-        return GuidedSearch(self.game, effort, self._exploration, self.policy.predictor(position), reuses=reuses)
+        guide = self.policy.predictor(position)
+        return GuidedSearch(self.game, effort, self._exploration, guide, proves=self._proves, reuses=reuses)
 
     def iterate(self, until: int) -> None:
         for position in np.flatnonzero(self._active).tolist():

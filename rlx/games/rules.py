@@ -6,7 +6,7 @@ from rlx.core.compiled import compiled, compiled_apart, uniform
 from rlx.core.types import Array
 from rlx.games.board import BLACK, EMPTY, HISTORY, PASS, WHITE, Board, bit, copy_board, put_stone
 from rlx.games.go import area_margin, is_own_eye, is_suicide, repeats_position, settle_stone
-from rlx.games.lines import judge_stone
+from rlx.games.lines import judge_stone, longest_line
 
 RESIGN = -1  # As an action.
 
@@ -46,6 +46,23 @@ def is_allowed(board: Board, point: int, spares_eyes: bool) -> bool:
     return not (
         is_suicide(board, point) or (spares_eyes and is_own_eye(board, point)) or repeats_position(board, point)
     )
+
+
+@compiled_apart
+def wins_at_once(board: Board, point: int) -> bool:
+    if board.line:
+        return longest_line(board, point, board.to_play) >= board.line
+    return point == PASS and board.passes > 0 and area_margin(board) * (1 - 2 * board.to_play) > 0
+
+
+@compiled
+def can_win_at_once(board: Board) -> bool:
+    if not board.line:
+        return wins_at_once(board, PASS)
+    can_win = False
+    for place in range(board.open_count):
+        can_win |= wins_at_once(board, board.open[place])
+    return can_win
 
 
 @compiled

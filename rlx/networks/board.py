@@ -26,7 +26,7 @@ class BoardNetwork(nn.Module):
 
     def forward(self, planes: Tensor) -> Tensor:
         if self.map_head:
-            logits, summary = self.map_head(self.features.torso.maps(planes.float()))  # type: ignore[operator]
+            logits, summary = self.map_head(self.features.torso.maps(inputs := planes.float()), inputs)  # type: ignore[operator]
         else:
             assert self.policy
             logits = self.policy(summary := self.features(planes))
@@ -42,11 +42,14 @@ class MapHead(nn.Module):
         self.of_cell = nn.Linear(channels, 1)
         self.passing = nn.Linear(self.summary_size, 1) if game.is_go else None
 
-    def forward(self, maps: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, maps: Tensor, planes: Tensor) -> tuple[Tensor, Tensor]:
         cells = maps.flatten(2).mT
         logits, summary = self.of_cell(cells).squeeze(-1), torch.cat([cells.mean(1), cells.amax(1)], dim=1)
         if self._game.has_gravity:
-            logits = logits.unflatten(1, (self._game.rows, self._game.columns)).sum(1)
+            # A column is scored as the cell where its stone would land.
+            filled = planes[:, 0] + planes[:, 1]
+            landing = nn.functional.pad(filled[:, :-1], (0, 0, 1, 0), value=1) - filled
+            logits = (logits.view_as(landing) * landing).sum(1)
         return (torch.cat([logits, self.passing(summary)], dim=1) if self.passing else logits), summary
 
 

@@ -12,6 +12,8 @@ from rlx.games.game import Game, Record
 from rlx.replay.rollout import Columns
 
 _BOARDS_AT_ONCE = 128
+_HELD_OUT_EVERY = 20  # Games. Positions of one game are alike, so it is held out whole.
+_MOST_ASSESSED = 4_096
 
 
 class Positions(Stateful):
@@ -67,3 +69,21 @@ class Positions(Stateful):
         starts = np.flatnonzero(self.columns.get("ply", np.ones(0)) == 0)
         games = (np.split(self.columns[name], starts[1:]) for name in ("move", "is_example", "margin") if len(starts))
         return [Record(moves, int((~used).sum()), float(margin[0])) for moves, used, margin in zip(*games, strict=True)]
+
+
+class Corpus(Stateful):
+    """Games to learn from, and others that are only measured on."""
+
+    saved = ("learned", "held_out", "_count")
+
+    def __init__(self, window: int = sys.maxsize) -> None:
+        self.learned, self.held_out, self._count = Positions(window), Positions(window // _HELD_OUT_EVERY + 1), 0
+
+    def add(self, records: list[Record]) -> None:
+        numbered = list(enumerate(records, self._count + 1))
+        self.learned.add([record for number, record in numbered if number % _HELD_OUT_EVERY])
+        self.held_out.add([record for number, record in numbered if not number % _HELD_OUT_EVERY])
+        self._count += len(records)
+
+    def assessed_rows(self) -> Array:
+        return self.held_out.examples[:: len(self.held_out.examples) // _MOST_ASSESSED + 1]

@@ -89,12 +89,17 @@ class Search(Stateful, ABC):
         ):
             done += self._simulate(boards, _ROLLOUTS_PER_CALL if effort.seconds else effort.simulations - done)
 
-        visits, priors, totals = np.zeros((3, len(boards), self._game.actions))
+        visits, priors, values = np.zeros((3, len(boards), self._game.actions))
         for index, row in enumerate(boards.rows):
             children = self._children(row, 0)
-            for column, name in ((visits, "visits"), (priors, "prior"), (totals, "total")):
+            for column, name in ((visits, "visits"), (priors, "prior"), (values, "total")):
                 column[index, children["action"]] = children[name]
-        return Analysis(visits, priors, totals / visits.clip(min=1))
+            values[index] /= visits[index].clip(min=1)
+            if (proven := children["proven"]).any():
+                # A sure win is played, and a sure loss avoided, however the visits went before the proof.
+                values[index, children["action"][proven != 0]] = proven[proven != 0]
+                visits[index, children["action"]] = children["visits"].clip(min=1) * (proven == proven.max())
+        return Analysis(visits, priors, values)
 
     @abstractmethod
     def _simulate(self, boards: Boards, most: int) -> int:
@@ -111,7 +116,7 @@ class Search(Stateful, ABC):
         is_fresh = np.ones(len(boards), bool)
         if self._reuses:
             is_fresh = np.array([not self._follow(boards[[index]]) for index in range(len(boards))])
-        self._trees[boards.rows[is_fresh], 0], self._used[boards.rows[is_fresh]] = (0, 0, 0, -1, 0, 0, 0), 1
+        self._trees[boards.rows[is_fresh], 0], self._used[boards.rows[is_fresh]] = (0, 0, 0, -1, 0, 0, 0, 0), 1
 
     def _follow(self, board: Boards) -> bool:
         """Move the root down to this position, if the tree holds it."""
@@ -178,10 +183,11 @@ class GuidedSearch(Search):
         mix: float = 0.0,
         *,
         is_simple: bool = False,
+        proves: bool = False,
         reuses: bool = True,
     ) -> None:
         super().__init__(game, effort, exploration, reuses=reuses and not is_simple)
-        self._guide, self._finish, self._mix, self._is_simple = guide, finish, mix, is_simple
+        self._guide, self._finish, self._mix, self._is_simple, self._proves = guide, finish, mix, is_simple, proves
 
     def _simulate(self, boards: Boards, most: int) -> int:
         # Leaves of one tree that wait together know nothing of each other, which a short search cannot afford.
@@ -189,10 +195,12 @@ class GuidedSearch(Search):
         width = max(min(_LEAVES_PER_BATCH // len(boards), patience, most), 1)
         self._make_room(width, width * len(boards))
         trees, leaves, found = self._trees, self._leaves.array, np.empty((width * len(boards), 2), np.int64)
-        count = find_leaves(trees, boards.array, boards.rows, width, self._exploration, self._is_simple, leaves, found)
+        count = find_leaves(
+            trees, boards.array, boards.rows, width, self._exploration, self._is_simple, self._proves, leaves, found
+        )
         if count:
             odds, values = self._guide(self._leaves[:count])
-            expand_each(trees, self._used, leaves, found, odds)
+            expand_each(trees, self._used, leaves, found, odds, self._proves)
             if self._finish and self._mix:
                 values = values + self._mix * (self._finish(self._leaves[:count]) - values)
             back_up_each(trees, found, values.astype(float))

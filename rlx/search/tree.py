@@ -8,18 +8,20 @@ import numpy as np
 from rlx.core.compiled import compiled, compiled_apart, uniform
 from rlx.core.types import Array
 from rlx.games.board import Board, copy_board
-from rlx.games.rules import is_allowed, play, result_for
+from rlx.games.rules import can_win_at_once, is_allowed, play, result_for, wins_at_once
 from rlx.search.features import mark_changed
 from rlx.search.rollouts import NOW, roll_out, weigh_moves
 
 # `total` sums the values backed up, as seen by the side whose `action` led here.
+# Where the search proves results (Winands et al., 2008), `proven` is 1 or −1 once that side is sure to win or lose.
 NODE = np.dtype(
     [
         *((name, np.float32) for name in ("prior", "total")),
-        *((name, np.int32) for name in ("visits", "parent", "first_child")),
+        *((name, np.int32) for name in ("visits", "parent", "first_child", "proven")),
         *((name, np.int16) for name in ("children", "action")),
     ]
 )
+_SURE = 1e6
 Tree = Any  # A row of `NODE`.
 
 
@@ -34,9 +36,10 @@ def descend(tree: Tree, root: Board, board: Board, exploration: float, is_simple
     index = 0
     while True:
         node, chosen = tree[index], 0
-        if node.children and is_simple and board.to_play != root.to_play:
+        is_open = node.children and not (index and node.proven)
+        if is_open and is_simple and board.to_play != root.to_play:
             chosen = _drawn_child(tree, node, uniform(board))
-        elif node.children:
+        elif is_open:
             chosen = _best_child(tree, node, exploration, is_simple)
         node.visits += 1
         node.total -= 1
@@ -55,6 +58,7 @@ def _best_child(tree: Tree, node: Any, exploration: float, is_simple: bool) -> i
     for index in range(node.first_child, node.first_child + node.children):
         child = tree[index]
         score = (child.total / child.visits if child.visits else untried) + bonus * child.prior / (1 + child.visits)
+        score += _SURE * child.proven
         if score > best_score:
             best, best_score = index, score
     return best
@@ -71,7 +75,7 @@ def _drawn_child(tree: Tree, node: Any, mass: float) -> int:
 
 
 @compiled_apart
-def expand(tree: Tree, used: int, index: int, board: Board, odds: Array) -> int:
+def expand(tree: Tree, used: int, index: int, board: Board, odds: Array, proves: bool) -> int:
     """Give a leaf a child for each sensible move, with priors in proportion to `odds`. Returns the nodes used."""
     node, total = tree[index], 0.0
     if node.children:
@@ -82,6 +86,7 @@ def expand(tree: Tree, used: int, index: int, board: Board, odds: Array) -> int:
             child = tree[used]
             child.prior, child.action, child.parent = odds[action] + 1e-30, action, index
             child.total, child.visits, child.first_child, child.children = 0, 0, 0, 0
+            child.proven = proves and wins_at_once(board, board.point_of[action])
             used, total = used + 1, total + child.prior
     node.children = used - node.first_child
     for sibling in range(node.first_child, used):
@@ -98,6 +103,17 @@ def back_up(tree: Tree, index: int, value: float) -> None:
         index = tree[index].parent
 
 
+@compiled
+def _pass_proof_up(tree: Tree, index: int) -> None:
+    """A position is won if any move wins it, and lost if every move loses it."""
+    while index and tree[index].proven:
+        index = tree[index].parent
+        best = -1
+        for child in range(tree[index].first_child, tree[index].first_child + tree[index].children):
+            best = max(best, tree[child].proven)
+        tree[index].proven = -best
+
+
 @compiled_apart
 def find_leaves(
     trees: Array,
@@ -106,6 +122,7 @@ def find_leaves(
     width: int,
     exploration: float,
     is_simple: bool,
+    proves: bool,
     leaves: Array,
     found: Array,
 ) -> int:
@@ -115,7 +132,13 @@ def find_leaves(
         for _ in range(width):
             leaf = leaves[count]
             index = descend(trees[row], roots[row], leaf, exploration, is_simple)
-            if leaf.is_over and index:
+            node = trees[row][index]
+            if proves and index and not node.proven and not leaf.is_over and can_win_at_once(leaf):
+                node.proven = -1
+            if index and node.proven:
+                _pass_proof_up(trees[row], index)
+                back_up(trees[row], index, -node.proven)
+            elif index and leaf.is_over:
                 back_up(trees[row], index, result_for(leaf, leaf.to_play))
             else:
                 found[count, 0], found[count, 1] = row, index
@@ -124,10 +147,10 @@ def find_leaves(
 
 
 @compiled_apart
-def expand_each(trees: Array, used: Array, leaves: Array, found: Array, odds: Array) -> None:
+def expand_each(trees: Array, used: Array, leaves: Array, found: Array, odds: Array, proves: bool) -> None:
     for leaf in range(len(odds)):
         row = found[leaf, 0]
-        used[row] = expand(trees[row], used[row], found[leaf, 1], leaves[leaf], odds[leaf])
+        used[row] = expand(trees[row], used[row], found[leaf, 1], leaves[leaf], odds[leaf], proves)
 
 
 @compiled_apart
@@ -156,7 +179,7 @@ def search_by_rollouts(
             # Most leaves are never met again, so one gets its children at its second visit.
             if not index or (tree[index].visits > 1 and not leaf.is_over):
                 _rollout_odds(leaf, factors, odds[row])
-                used[row] = expand(tree, used[row], index, leaf, odds[row])
+                used[row] = expand(tree, used[row], index, leaf, odds[row], False)
             back_up(tree, index, roll_out(leaf, factors))
 
 
