@@ -82,8 +82,8 @@ def test_each_stage_trains_its_own_network_and_the_pool_stays_frozen():
 
 
 def test_self_play_improves_on_the_cloned_policy(cli):
-    sizes = "algo.self_play={games:6000,positions:4,lr:0.02}", "env.num_envs=100", "network.channels=8"
-    game = "env=tic_tac_toe", "algo.value.games=1"
+    sizes = "algo.self_play={games:2000,positions:8,lr:0.01}", "env.num_envs=100", "network.channels=8"
+    game = "env=connect_four", "algo.pool_every=500", "algo.value.games=1"
     base = [line for line in QUICK_ALPHAGO if not line.startswith("env.size")]
     run = train("algo=alphago", "eval.every=0", *sizes, *game, base=base).path
     assert cli("eval", run, "player=policy", "opponent=cloned", "episodes=200", "video=false")[0] == 0

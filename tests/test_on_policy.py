@@ -94,11 +94,11 @@ def test_monte_carlo_methods_use_the_return_as_observed(actor, critic, advantage
     ("actor", "critic", "advantages"), [("q", "per_action", [3, 6]), ("advantage", "state", [1, 1])]
 )
 def test_actor_critic_has_no_baseline_and_a2c_has(actor, critic, advantages):
-    columns = {"reward": [1, 2], "value": [3, 6], "next_value": [3, 6], "last_value": [0, 0], "action": [0, 0]}
+    columns = {"reward": [1, 2], "value": [3, 6], "action": [0, 0]}
     table = {name: np.reshape(column, (2, 1, 1)) for name, column in columns.items()}
     table["ended"] = table["terminal"] = np.zeros((2, 1, 1), bool)
     signals = Signals(1, actor, critic, "sampled" if actor == "q" else "gae", 0.5, 1, 0, 0, normalise_advantages=False)
-    batch = signals.of_rollout(table, np.array([[10]]), np.ones((1, 1)))
+    batch = signals.of_rollout(table, np.reshape([6, 10], (2, 1, 1)), np.ones((1, 1)))
     assert (batch["advantage"][0].tolist(), batch["target"][0].tolist()) == (advantages, [4, 7])
     assert {tag: value.item() for tag, value in signals.report().items()} == {
         "train/td_error": 1,
