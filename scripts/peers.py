@@ -5,7 +5,7 @@ import time
 EPSILON = 0.05
 TARGET_EVERY = 1_024
 LEARNING_RATE = 1e-4
-CAPACITY = 51_200
+CAPACITY = 50_000
 
 
 def time_tianshou(work, setting) -> float:
@@ -50,7 +50,6 @@ def time_rejax(work, setting) -> float:
     import jax
     from rejax import DQN
 
-    # It updates after every step of the environments, so B's 128 updates for 256 steps are spread among them.
     algorithm = DQN.create(
         env="CartPole-v1",
         agent_kwargs={"activation": "relu"},

@@ -285,15 +285,9 @@ def _step_spread(steps: int) -> float:
 
 SEEDS = ("seeds=1", "seeds=10")
 CARTPOLE_A = DeepQ(
-    peers=(SB3, "Tianshou", "SBX", "rejax"),
-    variants=("algo=dqn",),
-    hidden=[64, 64],
-    batch_size=64,
-    filling=1_024,
-    warm_up=3_072,
-    timed=16_384,
-    env_counts=(64, 256),
+    variants=SEEDS, hidden=[64, 64], batch_size=64, filling=1_024, warm_up=3_072, timed=16_384, env_counts=(8, 64, 256)
 )
+PEERS_A = replace(CARTPOLE_A, peers=(SB3, "Tianshou", "SBX", "rejax"), variants=("algo=dqn",), env_counts=(256,))
 SEARCH = {"peers": ("OpenSpiel",), "variants": ("search",), "warm_up": 0, "env_counts": (1,), "threads": 1}
 PONG = DeepQ(
     variants=("algo=dqn", "algo=double_dqn"),
@@ -307,8 +301,9 @@ PONG = DeepQ(
 )
 WORKLOADS = {
     "cartpole_a": CARTPOLE_A,
-    "cartpole_a_seeds": replace(CARTPOLE_A, seeds=10, env_counts=(256,)),
-    "cartpole_b": replace(CARTPOLE_A, hidden=[256, 256], train_every=256, updates=128, timed=4_096, env_counts=(64,)),
+    "peers_a": PEERS_A,
+    "peers_a_seeds": replace(PEERS_A, seeds=10),
+    "peers_b": replace(PEERS_A, hidden=[256, 256], train_every=256, updates=128, warm_up=1_536, timed=4_096),
     "pong": PONG,
     # One of the busiest screens, where few patches repeat.
     "beam_rider": replace(PONG, game="beam_rider", env_counts=(64,), variants=("algo=dqn",)),
