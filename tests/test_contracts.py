@@ -99,7 +99,7 @@ def test_every_named_environment_builds(algo, env):
     if (algo, env) == ("rainbow", "pendulum"):
         with pytest.raises(rlx.UsageError, match="algo=ppo"):
             build(config)
-    elif config.env["_target_"].endswith(("ZooTask", "MatrixGame")):
+    elif config.env["_target_"].endswith(("ZooTask", "MatrixGame", "HighCard")):
         with pytest.raises(rlx.UsageError, match="mappo"):
             build(config)
         assert build(config_of("algo=mappo", f"env={env}")).algorithm.steps == 0

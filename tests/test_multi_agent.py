@@ -70,10 +70,16 @@ def test_values_flow_through_time_limits_and_stop_at_terminations_for_each_agent
 
 
 def test_only_a_centralized_actor_learns_from_what_another_agent_sees():
-    settings = *RELAY, "steps=8_000", "algo.gamma=0", "algo.train_every=64", "algo.lr=5e-3", "eval.every=0"
-    central, local = (latest(f"algo={algo}", *settings) for algo in ("centralized_ac", "ctde_ac"))
-    assert central["eval/return/runner_0"] == local["eval/return/runner_0"] == central["eval/return/coach"] == 5
-    assert local["eval/return/coach"] < 3.5
+    settings = "env=high_card", "eval.every=0", "eval.episodes=200"
+    central, local = (latest(f"algo={algo}", *settings)["eval/return"] for algo in ("centralized_ac", "ctde_ac"))
+    assert central > 9
+    assert local == pytest.approx(10 * 5 / 8, abs=0.3)
+
+
+def test_each_agent_learns_from_its_own_reward_within_its_mask():
+    found = latest("algo=ippo", *RELAY, "steps=2_000", "algo.gamma=0", "algo.train_every=96", "eval.every=0")
+    assert found["eval/return/runner_0"] == 5
+    assert found["eval/return/coach"] < 3.5  # It cannot see the card that it is paid for.
 
 
 def test_environments_in_other_processes_give_the_same_run_and_resume():

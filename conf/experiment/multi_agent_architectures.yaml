@@ -1,7 +1,7 @@
 # @package _global_
-# Decentralized, centralized and CTDE actor-critics, where only one agent sees the goal and only the other moves.
+# Decentralized, centralized and CTDE actor-critics, on a task where each agent needs what the other sees.
 defaults:
-  - override /env: speaker_listener
+  - override /env: high_card
 
 hydra:
   mode: MULTIRUN
@@ -9,10 +9,7 @@ hydra:
     params:
       algo: decentralized_ac,centralized_ac,ctde_ac
 
-seeds: 3
+seeds: 10
 
 eval:
-  episodes: 100
-
-suggested:
-  steps: 150_000
+  every: 2_560

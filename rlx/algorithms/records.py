@@ -71,9 +71,9 @@ class Archive(Stateful):
 
 
 class Teacher(Stateful):
-    """Plays itself, after a few random moves. Each game depends on its seed and its number alone.
+    """Plays itself, after a few random moves.
 
-    The built-in search refits its own rollout policy to its moves after each batch, and so grows stronger.
+    The built-in search refits its own rollout policy to its moves after each batch.
     """
 
     saved = ("_made", "_waiting", "_factors")

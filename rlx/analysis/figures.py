@@ -29,7 +29,7 @@ PANELS = {
         "log",
     ),
     "nash_gain": Panel("Greatest gain from deviating alone", {"nash/gain": "-"}),
-    "policy": Panel("First action's chance: row (dashed: column)", {"policy/row/0": "-", "policy/column/0": "--"}),
+    "policy": Panel("Row's first action (dashed: column's)", {"policy/row/0": "-", "policy/column/0": "--"}),
     "td_error": Panel("Mean |TD error|", {"train/td_error": "-"}),
     "value": Panel("Predicted value (dashed: realised)", {"value/predicted": "-", "value/realised": "--"}),
     "train_return": Panel("Training return", {"train/return": "-"}),
