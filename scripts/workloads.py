@@ -333,7 +333,7 @@ WORKLOADS = {
     "connect_four": Search(board="connect_four", opening=(3, 3, 2, 4, 4, 2, 1, 0, 5, 3), timed=20_000, **SEARCH),
     "go": Search(board="go(board_size=9)", opening=(40, 42, 24, 58, 56, 33, 23, 65), timed=3_000, **SEARCH),
     "simple_spread": Spread(
-        peers=("bare environments",), variants=("algo=mappo",), warm_up=3_200, timed=32_000, env_counts=(32,), threads=8
+        peers=("bare environments",), variants=("algo=mappo",), warm_up=3_200, timed=32_000, env_counts=(64,), threads=8
     ),
     "full_replay": FullReplay(
         peers=("replay=uniform",),

@@ -1,6 +1,6 @@
 """Actor-critics and PPO for several agents. Each critic learns from its own agent's reward."""
 
-from typing import Literal, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 from gymnasium import spaces
@@ -8,10 +8,11 @@ from torch import Tensor, nn
 
 from rlx.algorithms.agent_group import AgentGroup, Architecture
 from rlx.algorithms.base import Algorithm, Setup
-from rlx.algorithms.policy_update import Objective, PolicyUpdate
+from rlx.algorithms.policy_update import Objective, PolicyUpdate, batches_of
 from rlx.algorithms.sight import Sight, View
 from rlx.algorithms.signals import Signals
 from rlx.core.errors import UsageError
+from rlx.core.helper import Helper
 from rlx.core.machine import refuse_beyond_memory
 from rlx.core.schedules import Schedule
 from rlx.core.streams import Streams
@@ -87,6 +88,16 @@ class MultiAgent(Algorithm):
         self._streams = Streams(setup.seeds, "exploration")
         self._rollout, self._decisions = Rollout(), [Rollout() for _ in self.groups]
 
+    def __enter__(self) -> None:
+        super().__enter__()
+        # The environments' cores are idle during an update, so one fits the critic. A user's dropout could not
+        # share its random stream between threads.
+        self._helper = Helper(threaded=self.torch_users > 1 and self.groups[0].critic.network.recordable)
+
+    def __exit__(self, *exception: object) -> None:
+        self._helper.close()
+        super().__exit__(*exception)
+
     def iterate(self, until: int) -> None:
         collector, layout = self.collector, self._team.layout
         rows, legal = self._by_copy(collector.observation), self._by_copy(collector.legal)
@@ -136,13 +147,12 @@ class MultiAgent(Algorithm):
         table["next_rows"], factor = self._with_actions(following, joint), self._lr_schedule(self.steps)
         for group, decided in zip(self.groups, self._decisions, strict=True):
             examples = group.examples(table, decided.take(), self._signals)
-            for update, rows, lr in zip(
-                (group.actor, group.critic), examples, (self._lr, self._critic_lr), strict=True
-            ):
-                update.learner.set_lr(lr * factor)
-                update.step_in_batches(rows, self._epochs, self._batch_size, self._streams)
-                if update.scaling:
-                    update.scaling.add(rows["observation"])
+            actors, critics = (
+                (rows, batches_of(rows, self._epochs, self._batch_size, self._streams)) for rows in examples
+            )
+            fitting = self._helper.start(_fit, group.critic, self._critic_lr * factor, *critics)
+            _fit(group.actor, self._lr * factor, *actors)
+            fitting.result()
 
     def act(self, observation: Array, legal: Array | None, streams: Streams | None = None) -> tuple[Array, Array]:
         joint, _ = self._decide(self._by_copy(observation), self._by_copy(legal), streams)
@@ -192,3 +202,10 @@ class MultiAgent(Algorithm):
         rows = self._seeds * min(self._train_every, steps or self._train_every)
         seen = (4 + 3 * len(self._team.agent_names)) * self._team.observations.nbytes
         return rows * seen + sum(5 * update.network.weights.nbytes for update in self._updates())
+
+
+def _fit(update: PolicyUpdate, lr: float, rows: Columns, batches: list[Any]) -> None:
+    update.learner.set_lr(lr)
+    update.step_on_each(rows, batches)
+    if update.scaling:
+        update.scaling.add(rows["observation"])

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -70,18 +70,15 @@ class PolicyUpdate(Stateful):
         self._summed += 1
 
     def step_in_batches(self, rows: Columns, epochs: int, batch_size: int | None, streams: Streams) -> None:
-        """Passes over a rollout, shuffled if it is cut up. Rows that are not `present` count for nothing."""
-        seeds, count = rows["action"].shape[:2]
-        present = rows.get("present", np.ones((seeds, count), bool))
-        for _ in range(epochs):
-            if (batch_size or count) >= count:
-                self.step(rows | {"weight": _shares(present)})
-                continue
-            for chosen in np.array_split(
-                streams.uniform(count).argsort(axis=1), -(-count // (batch_size or 1)), axis=1
-            ):
-                index = np.arange(seeds)[:, None], chosen
-                self.step({name: column[index] for name, column in rows.items()} | {"weight": _shares(present[index])})
+        self.step_on_each(rows, batches_of(rows, epochs, batch_size, streams))
+
+    def step_on_each(self, rows: Columns, batches: list[Any]) -> None:
+        """`batches` are indices from `batches_of`. Rows that are not `present` count for nothing."""
+        present = rows.get("present", np.ones(rows["action"].shape[:2], bool))
+        for index in batches:
+            self.step(
+                {name: rows[name][index] for name in _INPUTS if name in rows} | {"weight": _shares(present[index])}
+            )
 
     def decide(self, observation: Array, legal: Array | None, streams: Streams | None) -> Columns:
         """An `action` for each row, [seeds, rows], with its `log_prob`; and `taken`, as the environment takes it.
@@ -177,6 +174,16 @@ class PolicyUpdate(Stateful):
 
     def faults(self) -> dict[int, str]:
         return diverged(self._sums.numpy(force=True)[0])
+
+
+def batches_of(rows: Columns, epochs: int, batch_size: int | None, streams: Streams) -> list[Any]:
+    """The index of each batch in so many passes over a rollout, which is shuffled if it is cut up."""
+    seeds, count = rows["action"].shape[:2]
+    if batch_size is None or batch_size >= count:
+        return [...] * epochs
+    orders = [streams.uniform(count).argsort(axis=1) for _ in range(epochs)]
+    parts = -(-count // batch_size)
+    return [(np.arange(seeds)[:, None], chosen) for order in orders for chosen in np.array_split(order, parts, axis=1)]
 
 
 def _shares(present: Array) -> Array:

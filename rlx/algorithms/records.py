@@ -118,7 +118,8 @@ class Teacher(Stateful):
 
     def _by_search(self, position: int, numbers: list[int]) -> None:
         factors = self._factors[position]
-        search = RolloutSearch(self._game, Effort(self._settings.simulations), self._setup.threads, factors)
+        softened = np.sqrt(factors)  # At full strength, the search would only echo the policy that it is teaching.
+        search = RolloutSearch(self._game, Effort(self._settings.simulations), self._setup.threads, softened)
         self._play(position, numbers, search)
         (latest := Positions()).add(self._waiting_records(position))
         rows = stream(self._setup.seeds[position], "records", numbers[0], 1).permutation(latest.examples)

@@ -37,7 +37,7 @@ class Agent:
         space = self.action_space
         if isinstance(space, spaces.Box):
             return row[self.done].astype(space.dtype).reshape(space.shape)
-        return int(row[self.done][0]) + int(space.start)
+        return int(row[self.done.start]) + int(space.start)
 
 
 class Layout:
@@ -73,7 +73,7 @@ class Layout:
         row[:], legal[:] = self.blank, True
         for agent in self.agents:
             if agent.key in observations:
-                row[agent.seen] = np.ravel(agent.observations.pack(observations[agent.key]))
+                row[agent.seen] = np.asarray(agent.observations.pack(observations[agent.key])).ravel()
                 mask = action_mask(observations[agent.key], infos.get(agent.key))
                 if mask is not None and np.any(mask):
                     legal[agent.choices] = mask
@@ -81,8 +81,10 @@ class Layout:
 
 def action_mask(observation: Any, info: Any) -> Any:
     """PettingZoo has it in either."""
-    places = (place for place in (observation, info) if isinstance(place, Mapping))
-    return next((place["action_mask"] for place in places if "action_mask" in place), None)
+    for place in (observation, info):
+        if isinstance(place, dict) and "action_mask" in place:
+            return place["action_mask"]
+    return None
 
 
 def _blank(observations: ObservationFormat) -> Array:

@@ -9,5 +9,5 @@ algo:
 
 suggested:
   steps: 300_000
-  num_envs: 32
+  num_envs: 64
   hidden: [64, 64]
