@@ -18,6 +18,7 @@ minutes: null
 stop_at_return: null
 device: auto
 threads: auto
+compile: auto
 run_dir: null
 
 reward:

@@ -126,7 +126,7 @@ def test_a_seed_learns_the_same_alone_as_among_others(algo, trained):
 
 
 def test_it_logs_the_common_tags_and_resumes_exactly(algo, trained, family):
-    straight, stopped = trained("seeds=2"), trained("seeds=2", f"steps={family.steps // 2}")
+    straight, stopped = (trained("seeds=2", "compile=true", f"steps={family.steps // part}") for part in (1, 2))
     has_values = algo not in WITHOUT_VALUES and family_of(algo) not in LISTED_IN_FULL
     assert {tag for _, tag, _ in rows(straight)} >= family.tags | (VALUE_TAGS if has_values else set())
     rlx.resume(stopped, f"steps={family.steps}", quiet=True)

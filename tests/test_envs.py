@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from rlx.envs.atari import rom_name
-from rlx.envs.cartpole import CartPoleSimulator
+from rlx.envs.classic import BATCHED
 
 from helpers import advanced, parts_of
 
@@ -17,19 +17,25 @@ def atari(*overrides, evaluation=False):
     return simulator
 
 
-def test_batched_cartpole_gives_the_plain_environments_episodes():
-    simulator, plain = CartPoleSimulator(3), [gymnasium.make("CartPole-v1") for _ in range(3)]
-    random, ended = np.random.default_rng(0), [True] * 3
-    for time in range(200):
+@pytest.mark.parametrize("name", BATCHED)
+def test_batched_physics_gives_the_plain_environments_episodes(name):
+    simulator, plain = BATCHED[name](3), [gymnasium.make(name, max_episode_steps=-1) for _ in range(3)]
+    ended, terminations = [True] * 3, 0
+    for time in range(300):
         seeds = {copy: 3 * time + copy for copy in range(3) if ended[copy]}
         simulator.reset(seeds)
         for copy, seed in seeds.items():
             assert np.array_equal(plain[copy].reset(seed=seed)[0], simulator.observation[copy])
-        actions = random.integers(2, size=3)
+        # Pushing with the swing reaches the speed limits and the goals.
+        speed = simulator.observation[:, -1]
+        actions = {"Pendulum-v1": 3 * np.sign(speed[:, None]), "Acrobot-v1": 2 * (speed > 0)}.get(name, 1 * (speed < 0))
         outcome = simulator.step(actions, np.ones(3, bool))
         observations, rewards, ended, *_ = zip(*(e.step(a) for e, a in zip(plain, actions, strict=True)), strict=True)
-        np.testing.assert_allclose(simulator.observation, observations, atol=1e-7)
-        assert (outcome.reward.tolist(), outcome.terminated.tolist()) == (list(rewards), list(ended))
+        np.testing.assert_allclose(simulator.observation, observations, atol=1e-6)
+        np.testing.assert_allclose(outcome.reward, rewards, atol=1e-6)
+        assert outcome.terminated.tolist() == list(ended)
+        terminations += sum(ended)
+    assert terminations or name == "Pendulum-v1"
 
 
 def test_one_step_advances_the_emulator_four_frames():

@@ -11,7 +11,7 @@ from rlx.core.errors import UsageError
 from rlx.learning.learner import Learner
 from rlx.learning.program import Program
 from rlx.learning.stack import Stack
-from rlx.learning.tape import Tape
+from rlx.learning.tape import Tape, Taped
 from rlx.networks.mlp import MLP
 
 from helpers import QUICK, QUICK_ON_POLICY, advanced, parts_of
@@ -77,15 +77,15 @@ def test_a_tape_gives_the_very_same_bits_as_running_the_code(overrides):
     assert torch.equal(taped.network.weights, eager.network.weights)
 
 
-def test_a_tape_follows_views_literals_and_changes_of_shape():
-    source = torch.zeros(2, 3)
-    with Tape() as tape:
+@pytest.mark.parametrize("compiles", [False, True])
+def test_a_tape_follows_views_literals_and_changes_of_shape(compiles):
+    def function(source):
         total = torch.tensor([1.0, 2.0, 3.0]).add_(source.t()[:, 1])
-        result = (total * 2).unsqueeze_(0).mul_(torch.ones(1, 3))
+        return (total * 2).unsqueeze_(0).mul_(torch.ones(1, 3))
+
+    taped = Taped(function, [torch.zeros(2, 3)], compiles)
     for value in (5.0, 7.0):
-        source[1] = value
-        tape.replay()
-        assert result.tolist() == [[2 * (start + value) for start in (1, 2, 3)]]
+        assert taped([[[0] * 3, [value] * 3]]).tolist() == [[2 * (start + value) for start in (1, 2, 3)]]
 
 
 def test_a_tape_refuses_to_bake_in_a_value():

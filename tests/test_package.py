@@ -11,7 +11,7 @@ from helpers import QUICK, ROOT
 # A package may import those after it, and no others.
 LAYERS = [
     *("cli", "api", "sweep", "trained", "estimation", "analysis", "run", "config"),
-    *("algorithms", "evaluation", "tables", "learning", "networks", "replay", "envs"),
+    *("algorithms", "evaluation", "tables", "learning", "compiler", "networks", "replay", "envs"),
     *("search", "games", "rules", "core"),
 ]
 

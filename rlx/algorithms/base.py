@@ -17,6 +17,7 @@ from rlx.envs.collector import Collector
 from rlx.envs.rewards import RewardRule
 from rlx.envs.task import Task
 from rlx.evaluation.episodes import Evaluator
+from rlx.learning.stack import Stack
 from rlx.networks.table import Table
 
 
@@ -32,9 +33,14 @@ class Setup:
     rewards: RewardRule
     device: torch.device
     threads: int  # The most that it may use.
+    compiles: bool
     episodes: int | None  # The budget, if there is one in episodes.
     only_episodes: bool  # There is none in steps, so an algorithm that can may count episodes instead.
     trains: bool  # False where it is built only to hold a saved policy.
+
+    def stack(self, make_module: Callable[[], nn.Module]) -> Stack:
+        """A new module for each seed."""
+        return Stack.initialise(make_module, self.seeds, self.device, compiles=self.compiles)
 
     def make_torso(self, shape: tuple[int, ...]) -> nn.Module:
         if self.network.target is Table:
@@ -156,8 +162,8 @@ class Algorithm(Stateful, ABC):
         return None
 
 
-def split_by_seed(seeds: int, *rows: Array | None) -> list[Array | None]:
-    """From [seeds × n, ...] to [seeds, n, ...]."""
+def split_by_seed(seeds: int, *rows: Array | None) -> list[Any]:
+    """From [seeds × n, ...] to [seeds, n, ...]. None passes through."""
     return [x if x is None else x.reshape(seeds, -1, *x.shape[1:]) for x in rows]
 
 

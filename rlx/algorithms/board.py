@@ -46,8 +46,7 @@ class BoardAlgorithm(Algorithm):
         self._streams = Streams(setup.seeds, "games")
 
     def _new_network(self) -> Stack:
-        setup = self._setup
-        return Stack.initialise(lambda: BoardNetwork(self._task, setup.make_torso), setup.seeds, setup.device)
+        return self._setup.stack(lambda: BoardNetwork(self._task, self._setup.make_torso))
 
     def _refuse_beyond_memory(self, nbytes: int, simulations: int, settings: str) -> None:
         """`simulations` are those whose trees each seed holds at once."""
@@ -87,10 +86,11 @@ class BoardAlgorithm(Algorithm):
 
     def act(self, observation: Array, legal: Array | None) -> tuple[Array, Array]:
         parts = list(enumerate(np.split(observation, len(self._setup.seeds))))
-        logits, values = (
-            np.concatenate([model.predictor(position).outputs(planes) for position, planes in parts])
-            for model in (self.policy, self.value)
-        )
+        outputs = {
+            model: np.concatenate([model.predictor(position).outputs(planes) for position, planes in parts])
+            for model in {self.policy, self.value}
+        }
+        logits, values = outputs[self.policy], outputs[self.value]
         return np.where(True if legal is None else legal, logits[:, :-1], -np.inf).argmax(axis=1), values[:, -1]
 
     def actor(self, position: int) -> nn.Module:

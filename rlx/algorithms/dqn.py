@@ -110,8 +110,9 @@ class DQN(Algorithm):
 
         returns = make_returns(distribution, loss, atoms, v_min, v_max, kappa)
         form: Dueling | None = "mean" if dueling is True else dueling or None
+        gpu = setup.device if setup.compiles and setup.device.type == "cuda" else None
         self.replay: Replay = setup.replay(
-            demand=Demand(task, seeds, batch_size, n_step, gamma, heads, mask_probability)
+            demand=Demand(task, seeds, batch_size, n_step, gamma, heads, mask_probability, gpu)
         )
         self.update = QUpdate(
             setup,
@@ -182,11 +183,13 @@ class DQN(Algorithm):
             stepping = stepping or self._helper.start(self.collector.step, self._explore())
             for prepared in preparing:
                 slots, batch, prices = prepared.result()
-                refreshed.append((slots, self.update.learn(batch, prices).numpy(force=True).mean(axis=-1)))
+                errors = self.update.learn(batch, prices)
+                if self.replay.prioritized:
+                    refreshed.append((slots, errors.numpy(force=True).mean(axis=-1)))
             self._end_round(due, syncs)
         assert stepping
         step = stepping.result()
-        for slots, errors in refreshed if self.replay.prioritized else ():
+        for slots, errors in refreshed:
             self.replay.reprioritize(slots, errors)
         self.replay.add(step)
 

@@ -1,13 +1,13 @@
 """Actor-critics and PPO for several agents. Each critic learns from its own agent's reward."""
 
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 from gymnasium import spaces
 from torch import Tensor, nn
 
 from rlx.algorithms.agent_group import AgentGroup, Architecture
-from rlx.algorithms.base import Algorithm, Setup
+from rlx.algorithms.base import Algorithm, Setup, split_by_seed
 from rlx.algorithms.policy_update import Objective, PolicyUpdate, batches_of
 from rlx.algorithms.sight import Sight, View
 from rlx.algorithms.signals import Signals
@@ -21,8 +21,6 @@ from rlx.envs.collector import Collector
 from rlx.envs.team import TeamTask
 from rlx.networks.actor_critic import ActorCritic, LikeliestActor
 from rlx.replay.rollout import Columns, Rollout, by_seed
-
-Rows = TypeVar("Rows", Array, Array | None)
 
 
 class MultiAgent(Algorithm):
@@ -100,25 +98,25 @@ class MultiAgent(Algorithm):
 
     def iterate(self, until: int) -> None:
         collector, layout = self.collector, self._team.layout
-        rows, legal = self._by_copy(collector.observation), self._by_copy(collector.legal)
+        rows, legal = split_by_seed(self._seeds, collector.observation, collector.legal)
         joint, decisions = self._decide(rows, legal, self._streams)
         step = collector.step(joint.reshape(-1, layout.action_size))
         self.steps += self.stride
 
-        next_rows, present = self._by_copy(step.next_observation), rows[..., layout.acting] > 0
+        next_rows, next_legal, reward, terminal, ended = split_by_seed(
+            self._seeds, step.next_observation, step.next_legal, step.reward, step.terminal, step.ended
+        )
+        present = rows[..., layout.acting] > 0
         row = {"rows": self._with_actions(rows, joint), "next_rows": next_rows, "present": present}
-        row |= {"reward": self._by_copy(step.reward) * present, "terminal": self._by_copy(step.terminal) | ~present}
-        row["ended"] = self._by_copy(step.ended)[..., None] | (next_rows[..., layout.acting] == 0)
-        if legal is not None and step.next_legal is not None:
-            row |= {"legal": legal, "next_legal": self._by_copy(step.next_legal)}
+        row |= {"reward": reward * present, "terminal": terminal | ~present}
+        row["ended"] = ended[..., None] | (next_rows[..., layout.acting] == 0)
+        if legal is not None:
+            row |= {"legal": legal, "next_legal": next_legal}
         self._rollout.rows.append(row)
         for kept, decided in zip(self._decisions, decisions, strict=True):
             kept.rows.append({name: decided[name] for name in ("action", "log_prob")})
         if self.steps // self._train_every > (self.steps - self.stride) // self._train_every:
             self._learn(self._rollout.take())
-
-    def _by_copy(self, rows: Rows) -> Rows:
-        return rows if rows is None else rows.reshape(self._seeds, -1, *rows.shape[1:])
 
     def _decide(self, rows: Array, legal: Array | None, streams: Streams | None) -> tuple[Array, list[Columns]]:
         """The joint action, and each group's part in it. With no `streams` to draw from, it is the likeliest."""
@@ -155,7 +153,8 @@ class MultiAgent(Algorithm):
             fitting.result()
 
     def act(self, observation: Array, legal: Array | None, streams: Streams | None = None) -> tuple[Array, Array]:
-        joint, _ = self._decide(self._by_copy(observation), self._by_copy(legal), streams)
+        rows, masks = split_by_seed(self._seeds, observation, legal)
+        joint, _ = self._decide(rows, masks, streams)
         return joint.reshape(len(observation), -1), np.zeros(len(observation))
 
     def agent(self, number: int, position: int) -> tuple[View, nn.Module]:

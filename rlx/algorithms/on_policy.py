@@ -128,7 +128,6 @@ class OnPolicy(PolicyAlgorithm):
     def _decide(self, observation: Array, legal: Array | None) -> Columns:
         """The policy's choice. `value` is the critic's for it, and `next_value` is what a target would use."""
         inputs, mask = split_by_seed(self._seeds, observation, legal)
-        assert inputs is not None
         row = {"observation": inputs} if mask is None else {"observation": inputs, "legal": mask}
         if self.update.design.has_policy:
             decided = self._run_decide(inputs, mask, self._noise)

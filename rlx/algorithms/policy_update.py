@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, cast
 
 import numpy as np
@@ -16,7 +16,6 @@ from rlx.core.types import Array
 from rlx.learning.learner import Learner
 from rlx.learning.program import Program
 from rlx.learning.scaling import ObservationScaling
-from rlx.learning.stack import Stack
 from rlx.networks.actor_critic import ActorCritic, Design, LikeliestActor
 from rlx.replay.rollout import Columns
 from rlx.rules.policy_gradient import Categorical, approximate_kl, clipped_loss, policy_loss
@@ -47,9 +46,7 @@ class PolicyUpdate(Stateful):
         if setup.task.observations.is_image:
             design = replace(design, normalise_observations=False)
         self.design, self._objective = design, objective
-        self.network = Stack.initialise(
-            lambda: ActorCritic(setup.task, setup.make_torso, design), setup.seeds, setup.device
-        )
+        self.network = setup.stack(lambda: ActorCritic(setup.task, setup.make_torso, design))
         self.template = cast(ActorCritic, self.network.modules[0])  # For the methods that use no weights.
         self.learner = Learner(self.network, eps=adam_eps, max_grad_norm=max_grad_norm)
         self.scaling = ObservationScaling(self.network) if design.normalise_observations else None
@@ -74,11 +71,10 @@ class PolicyUpdate(Stateful):
 
     def step_on_each(self, rows: Columns, batches: list[Any]) -> None:
         """`batches` are indices from `batches_of`. Rows that are not `present` count for nothing."""
-        present = rows.get("present", np.ones(rows["action"].shape[:2], bool))
         for index in batches:
-            self.step(
-                {name: rows[name][index] for name in _INPUTS if name in rows} | {"weight": _shares(present[index])}
-            )
+            batch = {name: rows[name][index] for name in _INPUTS if name in rows}
+            shares = _shares(rows["present"][index]) if "present" in rows else _equal_shares(batch["action"].shape[:2])
+            self.step(batch | {"weight": shares})
 
     def decide(self, observation: Array, legal: Array | None, streams: Streams | None) -> Columns:
         """An `action` for each row, [seeds, rows], with its `log_prob`; and `taken`, as the environment takes it.
@@ -188,6 +184,11 @@ def batches_of(rows: Columns, epochs: int, batch_size: int | None, streams: Stre
 
 def _shares(present: Array) -> Array:
     return (present / present.sum(axis=1, keepdims=True).clip(min=1)).astype(np.float32)
+
+
+@cache
+def _equal_shares(shape: tuple[int, int]) -> Array:
+    return _shares(np.ones(shape, bool))
 
 
 def _even_pieces(batches: list[Columns], size: int = _ROWS_AT_ONCE) -> Iterator[Columns]:

@@ -11,7 +11,6 @@ from rlx.core.types import Array
 from rlx.learning.learner import Learner
 from rlx.learning.noise import Noise
 from rlx.learning.program import Program
-from rlx.learning.stack import Stack
 from rlx.networks.q_network import QDesign, QNetwork
 from rlx.networks.returns import Returns
 from rlx.replay.buffer import Batch
@@ -39,7 +38,7 @@ class QUpdate(Stateful):
     ) -> None:
         seeds, device = setup.seeds, setup.device
         self.returns = returns.to(device)
-        self.network = Stack.initialise(lambda: QNetwork(setup.task, setup.make_torso, design), seeds, device)
+        self.network = setup.stack(lambda: QNetwork(setup.task, setup.make_torso, design))
         self.target = self.network.clone() if has_target else None
         self.learner = Learner(self.network, eps=adam_eps, max_grad_norm=max_grad_norm)
         self.noise = Noise(self.network, seeds, "noise")
@@ -63,9 +62,11 @@ class QUpdate(Stateful):
     def learn(self, batch: Batch, prices: Tensor, *, from_expert: bool = False) -> Tensor:
         """One step for each batch, where several lie end to end. Returns the last one's |δ|, for each head."""
         run = self._run_expert_step if from_expert else self._run_step
+        columns = *batch, prices.numpy() if prices.is_cpu else prices  # An array is quicker to cut.
         for first in range(0, batch.action.shape[1], self._size):
             self.noise.draw()
-            errors = run(*(x if x is None else x[:, first : first + self._size] for x in (*batch, prices)))
+            rows = slice(None), slice(first, first + self._size)
+            errors = run(*[x if x is None else x[rows] for x in columns])
             self._summed += 1
         return errors
 

@@ -18,7 +18,8 @@ from rlx.core.types import Array
 from rlx.run.folder import MOST_SEED_FOLDERS
 
 # These change how a run is watched or where it runs, not what is learned or measured.
-_NOT_SETTINGS: Any = dict.fromkeys(("names", "overrides", "seed", "seeds", "run_dir", "device", "threads"), True) | {
+_NOT_SETTINGS: Any = {
+    **dict.fromkeys(("names", "overrides", "seed", "seeds", "run_dir", "device", "threads", "compile"), True),
     "log": True,
     "checkpoint": True,
     "eval": {"every", "episodes"},

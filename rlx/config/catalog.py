@@ -1,5 +1,6 @@
 """The options of each config group, read from the files alone so that listing them is instant."""
 
+import csv
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
@@ -42,6 +43,15 @@ def description(file: Path) -> str:
     """A config's first comment."""
     comments = (line for line in file.read_text("utf-8-sig").splitlines() if line.startswith("#"))
     return next((line.lstrip("# ") for line in comments if "@package" not in line), "")
+
+
+def learned_environments() -> dict[str, list[str]]:
+    """For each algorithm, where its default settings have been measured to learn."""
+    learned: dict[str, list[str]] = {}
+    for row in csv.DictReader((_built_in() / "scores.csv").read_text("utf-8").splitlines()):
+        if row["learns"] == "true":
+            learned.setdefault(row["algo"], []).append(row["env"])
+    return learned
 
 
 def _built_in() -> Path:

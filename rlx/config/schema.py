@@ -51,6 +51,7 @@ class Config(Section):
     stop_at_return: float | None
     device: str
     threads: Annotated[int, Field(ge=1, le=1024)] | Literal["auto"]
+    compile: bool | Literal["auto"] = False
     run_dir: str | None
     algo: dict[str, Any]
     env: dict[str, Any]

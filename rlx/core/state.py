@@ -56,7 +56,7 @@ def restore(value: Any, stored: Any) -> Any:
         case np.ndarray(), _:
             stored.read_into(value)
         case _ if _is_tensor(value):
-            value.detach().copy_(value.new_tensor(stored.read()))
+            value.detach().copy_(value.new_tensor(stored.read(), device="cpu"))
         case _, list():
             places = value if value and len(value) == len(stored) else [None] * len(stored)
             return [restore(place, item) for place, item in zip(places, stored, strict=True)]

@@ -18,7 +18,7 @@ from rlx.search.opponents import built_in_player
 
 
 class BoardTask(Task):
-    has_action_masks = has_opponent = True
+    has_action_masks = True
 
     def __init__(self, game: Game, opponent: str, num_envs: int) -> None:
         self.game, self.name, self.num_envs, self.time_limit = game, game.name, num_envs, game.most_moves

@@ -10,7 +10,7 @@ import numpy as np
 from rlx.core.errors import UsageError, did_you_mean, missing_extra
 from rlx.core.types import Array, Count
 from rlx.envs import noisy_cartpole  # noqa: F401  (It registers itself.)
-from rlx.envs.cartpole import CartPoleSimulator
+from rlx.envs.classic import BATCHED
 from rlx.envs.gym_model import is_toy_text, model_of
 from rlx.envs.model import Model
 from rlx.envs.observations import ObservationFormat
@@ -53,8 +53,8 @@ class GymTask(Task):
         return self._is_toy_text and self.model is not None
 
     def simulator(self, copies: int, *, threads: int, evaluation: bool = False) -> Simulator:
-        if self.name == "CartPole-v1" and not self.kwargs:
-            return CartPoleSimulator(copies)
+        if self.name in BATCHED and not self.kwargs:
+            return BATCHED[self.name](copies)
         if self.is_its_model and self.model:
             from rlx.envs.sampling import ModelSimulator  # It needs Numba, which is slow to import.
 

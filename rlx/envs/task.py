@@ -71,7 +71,6 @@ class Task(ABC):
     agent_names: Sequence[str] = ()  # Where there are several agents, rewards have a last axis for them.
     needs_mixed_policy = False  # Evaluation draws actions, instead of taking the likeliest.
     steps_in_processes = False
-    has_opponent = False  # It is a game of turns.
     rescale = False  # Networks see bounded observations mapped to [−1, 1].
 
     @abstractmethod

@@ -23,7 +23,7 @@ class Learner(Stateful):
         # Tensors, so that a recorded update sees them change.
         self._steps = stack.weights.new_zeros(())
         self._one = stack.weights.new_ones(())
-        self._lr = torch.zeros(())
+        self._lr = stack.weights.new_zeros(())
         self._max_norm = None if max_grad_norm is None else stack.weights.new_full((), max_grad_norm)
         self._lr_value = 0.0
 
@@ -36,8 +36,9 @@ class Learner(Stateful):
             self._gradient_pieces = stack.cut(self._gradient)
 
     def set_lr(self, lr: float) -> None:
-        self._lr.fill_(lr)
-        self._lr_value = lr
+        if lr != self._lr_value:
+            self._lr.fill_(lr)
+            self._lr_value = lr
 
     def step(self, losses: Tensor, weights: Tensor) -> None:
         """Descend the sum of `weights × losses`, both shaped [seeds, batch]."""
@@ -98,7 +99,7 @@ class Learner(Stateful):
             mean_square,
             [],
             [self._steps] * len(weights),
-            lr=self._lr if self._steps.is_cpu else self._lr_value,
+            lr=self._lr_value if self._steps.is_mps else self._lr,
             beta1=0.9,
             beta2=0.999,
             weight_decay=0.0,

@@ -1,49 +1,43 @@
 """The one door between host arrays and a device's tensors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from rlx.core.types import Array
+from rlx.learning.graph import Graphed, can_capture
 from rlx.learning.stack import Stack
-from rlx.learning.tape import Tape
+from rlx.learning.tape import Taped
 
-Input = Array | Tensor | None
 Result = TypeVar("Result")
 
 
 class Program(Generic[Result]):
     """Calls a function of tensors with arrays, on the stack's device. None passes through.
 
-    On the CPU, a recordable network's function runs once for each shape of input, and from a tape after
-    that. The result is then the same tensors each time, so read them before the next call.
+    Where the network allows, the function is recorded for each shape of input, and replayed after that: from a
+    tape on the CPU, or from a graph on CUDA. The result is then the same tensors each time, so read them before
+    the next call.
     """
 
     def __init__(self, function: Callable[..., Result], stack: Stack) -> None:
-        self._function = function
-        self._device = stack.weights.device
+        self._function, self._device, self._compiles = function, stack.weights.device, stack.compiles
         self._records = stack.recordable and self._device.type == "cpu"
-        self._recordings: dict[tuple[int, ...], tuple[list[Any], Tape, Result]] = {}
+        self._captures = stack.compiles and self._device.type == "cuda" and can_capture(stack)
+        self._recordings: dict[Any, Callable[[Sequence[Any]], Result]] = {}
 
-    def __call__(self, *inputs: Input) -> Result:
-        if not self._records:
+    def __call__(self, *inputs: Any) -> Result:
+        if not (self._records or self._captures):
             return self._function(*(x if x is None else torch.as_tensor(x, device=self._device) for x in inputs))
-        shape = np.shape(inputs[0])  # type: ignore[arg-type]
-        if shape not in self._recordings:
-            self._recordings[shape] = self._record(inputs)
-            return self._recordings[shape][-1]
-        places, tape, result = self._recordings[shape]
-        for place, values in zip(places, inputs, strict=True):
-            if values is not None:
-                place[...] = values.numpy() if isinstance(values, Tensor) else values
-        tape.replay()
-        return result
+        if (shape := inputs[0].shape) not in self._recordings:
+            places = [x if x is None else _own_copy(x, self._device) for x in inputs]
+            self._recordings[shape] = (
+                Taped(self._function, places, self._compiles) if self._records else Graphed(self._function, places)
+            )
+        return self._recordings[shape](inputs)
 
-    def _record(self, inputs: tuple[Input, ...]) -> tuple[list[Any], Tape, Result]:
-        tensors = [x if x is None else torch.as_tensor(x).clone(memory_format=torch.contiguous_format) for x in inputs]
-        with Tape() as tape:
-            result = self._function(*tensors)
-        return [x if x is None else x.numpy() for x in tensors], tape, result
+
+def _own_copy(values: Array | Tensor, device: torch.device) -> Tensor:
+    return torch.as_tensor(values, device=device).clone(memory_format=torch.contiguous_format)

@@ -25,16 +25,19 @@ class Stack(Stateful):
     saved = ("weights", "buffers")
 
     @classmethod
-    def initialise(cls, make_module: Callable[[], nn.Module], seeds: Sequence[int], device: torch.device) -> Self:
+    def initialise(
+        cls, make_module: Callable[[], nn.Module], seeds: Sequence[int], device: torch.device, *, compiles: bool = False
+    ) -> Self:
         modules = []
         for seed in seeds:
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(int(stream(seed, "weights").integers(SEED_LIMIT)))
                 modules.append(make_module())
-        return cls(modules, device)
+        return cls(modules, device, compiles)
 
-    def __init__(self, modules: Sequence[nn.Module], device: torch.device) -> None:
+    def __init__(self, modules: Sequence[nn.Module], device: torch.device, compiles: bool) -> None:
         self.modules = modules
+        self.compiles = compiles  # For the programs that run it.
         template = modules[0]
         # Any module can be run seed by seed. Batching over seeds asks the same of it as recording does.
         self.recordable: bool = getattr(template, "recordable", False)
@@ -64,7 +67,7 @@ class Stack(Stateful):
     def clone(self) -> Self:
         # Left to itself, deepcopy would take every seed's buffers along with each module.
         modules = [copy.deepcopy(m, {id(buffer): buffer.clone() for buffer in m.buffers()}) for m in self.modules]
-        return type(self)(modules, self.weights.device)
+        return type(self)(modules, self.weights.device, self.compiles)
 
     def by_name(self) -> dict[str, Tensor]:
         """What the modules' `state_dict` holds, as live tensors with a leading axis of seeds."""

@@ -3,9 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar, NamedTuple
 
 import numpy as np
+import torch
 
 from rlx.core.errors import UsageError
 from rlx.core.machine import available_memory, gigabytes
@@ -14,10 +16,11 @@ from rlx.core.streams import Streams
 from rlx.core.types import Array
 from rlx.envs.collector import Step
 from rlx.envs.task import Task
-from rlx.replay.observations import FrameStore, PairStore
-from rlx.replay.ring import Ring
+from rlx.replay.observations import FrameStore, MakeRing, PairStore
+from rlx.replay.ring import DeviceRing, Ring
 
 _SCALAR_BYTES = 8 + 4 + 1 + 1  # Action, reward and two flags.
+_GPU_SHARE = 0.7  # Of its free memory. The networks need the rest.
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Demand:
     gamma: float
     heads: int = 1
     mask_probability: float = 1.0  # That a head may learn from a transition. It is drawn once, and stored.
+    device: torch.device | None = None  # Where to keep the observations, if they fit there.
 
 
 class Batch(NamedTuple):
@@ -85,7 +89,7 @@ class Replay(Stateful, ABC):
         self._check_memory()
 
         size = rows * self._copies
-        self._observations = store(task.observations, rows, self._copies)
+        self._observations = store(task.observations, rows, self._copies, self._observation_ring())
         self._action = Ring(size, np.int64)
         self._reward = Ring(size, np.float32)
         self._first = Ring(size, bool)
@@ -156,6 +160,12 @@ class Replay(Stateful, ABC):
             next_legal=None if self._legal is None else self._legal[last],
             mask=None if self._mask is None else self._mask[first],
         )
+
+    def _observation_ring(self) -> MakeRing:
+        device = self.demand.device
+        if device and device.type == "cuda" and self.nbytes() > _GPU_SHARE * torch.cuda.mem_get_info(device)[0]:
+            return Ring
+        return partial(DeviceRing, device=device) if device else Ring
 
     def _check_memory(self) -> None:
         if (needed := self.nbytes()) > (available := available_memory()):

@@ -19,7 +19,7 @@ class Demonstrations(Stateful):
         one_copy = copy.copy(demand.task)
         one_copy.num_envs = 1
         size = sum(len(episode.actions) for episode in dataset.episodes)
-        alone = dataclasses.replace(demand, task=one_copy, seeds=[0], mask_probability=1)
+        alone = dataclasses.replace(demand, task=one_copy, seeds=[0], mask_probability=1, device=None)
         self._replay = UniformReplay(alone, capacity=max(size, demand.n_step))
         for episode in dataset.episodes:
             steps = episode.steps(rewards, demand.gamma)

@@ -1,6 +1,7 @@
 """Rings of observations, addressed by position: time × copies + copy."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from rlx.envs.collector import Step
 from rlx.envs.observations import ObservationFormat
 from rlx.replay.ring import Ring
 
+MakeRing = Callable[..., Ring]
+
 
 class ObservationStore(Stateful, ABC):
     @staticmethod
@@ -17,7 +20,7 @@ class ObservationStore(Stateful, ABC):
     def bytes_per_transition(observations: ObservationFormat) -> int: ...
 
     @abstractmethod
-    def __init__(self, observations: ObservationFormat, rows: int, copies: int) -> None: ...
+    def __init__(self, observations: ObservationFormat, rows: int, copies: int, ring: MakeRing) -> None: ...
 
     @abstractmethod
     def add(self, step: Step) -> None: ...
@@ -40,9 +43,9 @@ class PairStore(ObservationStore):
     def bytes_per_transition(observations: ObservationFormat) -> int:
         return 2 * observations.nbytes
 
-    def __init__(self, observations: ObservationFormat, rows: int, copies: int) -> None:
-        self._before = Ring(rows * copies, observations.dtype, observations.shape)
-        self._after = Ring(rows * copies, observations.dtype, observations.shape)
+    def __init__(self, observations: ObservationFormat, rows: int, copies: int, ring: MakeRing) -> None:
+        self._before = ring(rows * copies, observations.dtype, observations.shape)
+        self._after = ring(rows * copies, observations.dtype, observations.shape)
 
     def add(self, step: Step) -> None:
         self._before.append(step.observation)
@@ -68,11 +71,11 @@ class FrameStore(ObservationStore):
     def bytes_per_transition(observations: ObservationFormat) -> int:
         return observations.nbytes // observations.shape[0] + 1
 
-    def __init__(self, observations: ObservationFormat, rows: int, copies: int) -> None:
+    def __init__(self, observations: ObservationFormat, rows: int, copies: int, ring: MakeRing) -> None:
         self._depth, *frame_shape = observations.shape
         self._copies = copies
         # The oldest transitions need the frames from before them.
-        self._frames = Ring((rows + self._depth) * copies, observations.dtype, tuple(frame_shape))
+        self._frames = ring((rows + self._depth) * copies, observations.dtype, tuple(frame_shape))
         self._ages = Ring(rows * copies, np.uint8)  # Steps into the episode, counted up to the depth.
         self._opening_frames: dict[str, Array] = {}  # By the position of the episode's first transition.
 
@@ -98,7 +101,7 @@ class FrameStore(ObservationStore):
         stacks = self._frames[positions[..., None] + self._copies * np.arange(-self._depth, 0)]
         for index in zip(*np.nonzero(ages < self._depth), strict=True):
             age = int(ages[index])
-            opening = self._depth - 1 - age
+            opening, frame = self._depth - 1 - age, self._opening_frames[str(positions[index] - age * self._copies)]
             stacks[index][:opening] = 0
-            stacks[index][opening] = self._opening_frames[str(positions[index] - age * self._copies)]
+            stacks[index][opening] = self._frames.adopt(frame)
         return stacks

@@ -22,6 +22,7 @@ _COST_WORTH_THREADS = 20e6
 _MOST_THREADS = 8
 _AUTO_COUNTS = {"log": 200, "eval": 10}  # How often in a run, for a period of `auto`.
 _USUAL_BUDGET = 1_000_000
+_STEPS_WORTH_COMPILING = 20_000  # It takes about a second.
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ def build(config: Config, cores: int | None = None, *, trains: bool = True) -> P
         rewards=rewards,
         device=device,
         threads=most_threads,
+        compiles=_compiles(config, device),
         episodes=config.episodes,
         only_episodes=config.unit == "episodes" if config.unit else bool(config.episodes and not config.steps),
         trains=trains,
@@ -67,7 +69,7 @@ def build(config: Config, cores: int | None = None, *, trains: bool = True) -> P
         raise UsageError(f"algo={setup.name} plays no episodes. Give its budget as steps=…, in {algorithm.unit}.")
 
     is_small = algorithm.update_cost() < _COST_WORTH_THREADS and algorithm.torch_users == 1
-    decided: dict[str, Any] = {"device": str(device), "unit": algorithm.unit}
+    decided: dict[str, Any] = {"device": str(device), "compile": setup.compiles, "unit": algorithm.unit}
     decided["threads"] = 1 if config.threads == "auto" and is_small else most_threads
     for group, component in components.items():
         arguments = component.arguments.model_dump(mode="json", exclude_unset=True)
@@ -82,6 +84,13 @@ def build(config: Config, cores: int | None = None, *, trains: bool = True) -> P
         measures_values=algorithm.predicts_values,
     )
     return Parts(_with_periods_decided(config.model_copy(update=decided)), algorithm, evaluator)
+
+
+def _compiles(config: Config, device: torch.device) -> bool:
+    """A GPU's fast paths have not been measured, so there they must be asked for."""
+    if config.compile != "auto":
+        return config.compile
+    return device.type == "cpu" and (config.steps or _USUAL_BUDGET) >= _STEPS_WORTH_COMPILING
 
 
 def _with_periods_decided(config: Config) -> Config:
@@ -118,7 +127,7 @@ def _check_agents(config: Config, task: Task, algorithm: Any) -> None:
             "Use algo=decentralized_ac, centralized_ac, ctde_ac, ippo or mappo."
         )
     if algorithm.trains_teams and not task.agent_names:
-        fitting = "alphazero or algo=alphago" if task.has_opponent else "actor_critic, a2c or ppo"
+        fitting = "alphazero or algo=alphago" if config.env.get("opponent") else "actor_critic, a2c or ppo"
         raise UsageError(
             f"algo={name} trains several agents that act at once, and {task.name} has no such agents. "
             f"Use algo={fitting}, or an environment such as env=simple_spread."

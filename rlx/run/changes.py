@@ -15,6 +15,7 @@ CHANGEABLE = (
     "checkpoint.every",
     "device",
     "threads",
+    "compile",
 )
 
 

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rlx.core.errors import UsageError
-from rlx.core.machine import available_memory, gigabytes
+from rlx.core.machine import refuse_beyond_memory
 from rlx.core.state import Stateful
 from rlx.core.streams import stream
 from rlx.core.types import Array
@@ -43,11 +42,7 @@ class Store(Stateful):
         sizes = (math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in layout.values())
         # The last and the best policy are copies of the first table.
         self.nbytes = len(seeds) * (sum(sizes) + 16 * math.prod(table))
-        if self.nbytes > available_memory():
-            raise UsageError(
-                f"The tables need {gigabytes(self.nbytes)}, and {gigabytes(available_memory())} of memory is free. "
-                "Use fewer seeds or bins, or a smaller replay.capacity."
-            )
+        refuse_beyond_memory(self.nbytes, "This table", "seeds, network.bins or replay.capacity")
         self.agent = agent = Agent(
             **{name: np.zeros((len(seeds), *shape), dtype) for name, (shape, dtype) in layout.items()}
         )

@@ -1,0 +1,1 @@
+"""Turns a tape of small torch operators into machine code, through the LLVM that Numba brings."""

@@ -1,0 +1,92 @@
+"""The GPU's fast paths. With no GPU, their logic is checked on stand-ins."""
+
+from contextlib import contextmanager, nullcontext
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+import rlx
+from rlx.learning.graph import Graphed, can_capture
+from rlx.learning.program import Program
+from rlx.learning.tape import Tape
+from rlx.replay.buffer import Replay
+from rlx.replay.ring import DeviceRing
+
+from helpers import QUICK, QUICK_ATARI, QUICK_ON_POLICY, advanced, assert_same_run, final_state, parts_of, train
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+PONG = (*QUICK_ATARI, "env=pong", "env.time_limit=20", "steps=192", "replay.capacity=100", "eval.every=0")
+RUNS = [(*QUICK, "algo=rainbow", "seeds=2"), (*QUICK, "algo.overlap=true"), (*QUICK_ON_POLICY, "algo=ppo")]
+
+
+class TapeAsGraph:
+    """On a graph's terms: a capture changes nothing, and a replay runs no Python."""
+
+    def replay(self):
+        with torch.inference_mode():
+            for operation in self.operations:
+                operation.call()
+
+    @contextmanager
+    def capturing(self, **options):
+        with Tape() as tape:
+            yield
+        tape.rewind()
+        self.operations = tape.operations
+
+
+@pytest.mark.parametrize("overrides", RUNS)
+def test_warming_up_and_capturing_neither_skip_nor_repeat_an_update(overrides, monkeypatch):
+    def stream(*device):
+        return SimpleNamespace(wait_stream=lambda other: None)
+
+    stand_ins = {"Stream": stream, "current_stream": stream, "stream": nullcontext, "device": nullcontext}
+    for name, stand_in in (stand_ins | {"CUDAGraph": TapeAsGraph, "graph": TapeAsGraph.capturing}).items():
+        monkeypatch.setattr(torch.cuda, name, stand_in)
+    graphed, plain = (parts_of(*overrides).algorithm for _ in range(2))
+    for part in (*vars(graphed).values(), *vars(graphed.update).values()):
+        if isinstance(part, Program):
+            part._records, part._captures = False, True
+    assert torch.equal(advanced(graphed, 300).network.weights, advanced(plain, 300).network.weights)
+    (step,) = graphed.update._run_step._recordings.values()
+    assert isinstance(step, Graphed) and step._graph
+
+
+@pytest.mark.parametrize(("network", "allowed"), [("Recorded", True), ("Regularised", False)])
+def test_a_users_network_is_captured_only_if_it_says_so(network, allowed):
+    stack = parts_of(*QUICK, "env=acrobot", "network=custom", f"network._target_=probes:{network}").algorithm.network
+    assert can_capture(stack) == allowed
+
+
+@pytest.mark.parametrize("overrides", [(*QUICK, "algo.n_step=3", "replay.capacity=100", "steps=192"), PONG])
+def test_a_replay_of_tensors_learns_the_same_and_resumes_from_one_of_arrays(overrides, monkeypatch):
+    arrays, stopped = train(*overrides, base=()).path, train(*overrides, "steps=128", base=()).path
+    made = []
+
+    def ring(*arguments):
+        made.append(DeviceRing(*arguments, device=torch.device("cpu")))
+        return made[-1]
+
+    monkeypatch.setattr(Replay, "_observation_ring", lambda self: ring)
+    rlx.resume(stopped, "steps=192", quiet=True)
+    assert made[0].count > made[0].size
+    assert final_state(stopped) == final_state(arrays)
+
+
+@needs_gpu
+@pytest.mark.parametrize("overrides", [*RUNS, PONG])
+def test_graphs_learn_what_plain_kernels_do(overrides):
+    graphed, plain = (
+        advanced(parts_of(*overrides, "algo.adam_eps=1e-3", "device=cuda", f"compile={on}").algorithm, 300)
+        for on in (True, False)
+    )
+    assert all(step._graph for step in graphed.update._run_step._recordings.values())
+    torch.testing.assert_close(graphed.network.weights, plain.network.weights, atol=1e-3, rtol=0)
+
+
+@needs_gpu
+def test_a_run_with_graphs_resumes_exactly():
+    straight, stopped = (train("device=cuda", "compile=true", f"steps={steps}").path for steps in (640, 320))
+    rlx.resume(stopped, "steps=640", quiet=True)
+    assert_same_run(straight, stopped)
