@@ -1,5 +1,5 @@
 import sys
 
-from rlx.cli.main import main
+from rlx.cli.main import script
 
-sys.exit(main())
+sys.exit(script())

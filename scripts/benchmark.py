@@ -81,7 +81,7 @@ def main() -> None:
         parser.error(f"unknown workload {unknown.pop()}")
 
     rows = []
-    for name in arguments.workloads or WORKLOADS:
+    for name in arguments.workloads or [name for name, work in WORKLOADS.items() if work.device == "cpu"]:
         print(name, file=sys.stderr)
         work = WORKLOADS[name]
         timings = {best_setting(name, contender): [] for contender in (*work.peers, *work.variants)}

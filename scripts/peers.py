@@ -1,4 +1,4 @@
-"""CartPole's DQN workloads in the peers that do not have Stable-Baselines3's interface."""
+"""CartPole's workloads in the peers that do not have Stable-Baselines3's interface."""
 
 import time
 
@@ -45,9 +45,7 @@ def time_tianshou(work, setting) -> float:
     return work.timed / (time.perf_counter() - start)
 
 
-def time_rejax(work, setting) -> float:
-    """Its own training step, on gymnax's CartPole, compiled as one loop and mapped over the seeds."""
-    import jax
+def time_rejax_dqn(work, setting) -> float:
     from rejax import DQN
 
     algorithm = DQN.create(
@@ -66,6 +64,28 @@ def time_rejax(work, setting) -> float:
         ddqn=False,
     )
     algorithm = algorithm.replace(agent=algorithm.agent.clone(hidden_layer_sizes=tuple(work.hidden)))
+    return _time_rejax(algorithm, work, setting, setting.envs)
+
+
+def time_rejax_ppo(work, setting) -> float:
+    from rejax import PPO
+
+    algorithm = PPO.create(
+        env="CartPole-v1",
+        agent_kwargs={"activation": "tanh"},
+        num_envs=setting.envs,
+        num_steps=work.rollout // setting.envs,
+        num_epochs=work.epochs,
+        num_minibatches=work.rollout // work.batch_size,
+        learning_rate=LEARNING_RATE,
+        max_grad_norm=0.5,
+    )
+    return _time_rejax(algorithm, work, setting, work.rollout)
+
+
+def _time_rejax(algorithm, work, setting, round_steps: int) -> float:
+    """Its own training step, on gymnax's CartPole, compiled as one loop and mapped over the seeds."""
+    import jax
 
     def advance(state, rounds):
         return jax.lax.fori_loop(0, rounds, lambda _, state: algorithm.train_iteration(state), state)
@@ -79,5 +99,5 @@ def time_rejax(work, setting) -> float:
     # The first call can change the state's types, so the second is not timed either.
     for steps in (work.warm_up // 2, work.warm_up // 2, work.timed):
         start = time.perf_counter()
-        state = jax.block_until_ready(compiled(state, steps // setting.envs))
+        state = jax.block_until_ready(compiled(state, steps // round_steps))
     return setting.seeds * work.timed / (time.perf_counter() - start)

@@ -52,12 +52,14 @@ TASKS = {
     "taxi": Task("finite", 7, (*PLANNERS, *TABLES), episodes=1_000),
     "blackjack": Task("finite", -0.08, TABLES, episodes=5_000),
     "deep_sea": Task("finite", 0.98, (*PLANNERS, "q_learning", "dqn", "bootstrapped_dqn")),
-    "cartpole": Task("control", 475, (*TABLES, *DEEP_Q, *ON_POLICY, "behavior_cloning"), published=(500, 500, 488.7)),
+    "cartpole": Task(
+        "control", 475, (*TABLES, *DEEP_Q, *ON_POLICY, "behavior_cloning"), 10, published=(500, 500, 488.7)
+    ),
     "acrobot": Task("control", -100, (*DEEP_Q, *ON_POLICY), published=(-76.6, -73.5, -91.5)),
     "mountain_car": Task("control", -120, ("q_learning", *DEEP_Q[1:]), published=(-100.8, -110.4, -195)),
     "lunar_lander": Task("control", 200, (*DEEP_Q[1:], "a2c", "ppo"), seeds=3, published=(154, 242, None)),
     "pendulum": Task("control", -200, ("reinforce_baseline", "a2c", "ppo")),
-    "pong": Task("control", 18, ("fast_dqn",), seeds=3, episodes=10, published=(20.6, 21, 20.3)),
+    "pong": Task("control", 18, ("fast_dqn",), seeds=1, episodes=10, published=(20.6, 21, 20.3)),
     "tic_tac_toe": Task("games", 0.8, ("alphazero",), seeds=3, episodes=200),
     "connect_four": Task("games", 0.5, ("alphazero",), seeds=1),
     "go": Task("games", 0.5, ("alphago",), seeds=1),
@@ -125,13 +127,7 @@ def _table(name: str, results: dict[tuple[str, str], list[float]]) -> str:
 
 
 def _number(value: float | None) -> str:
-    return (
-        ""
-        if value is None
-        else f"{value:.3g}".replace("-", "−")
-        if abs(value) < 999
-        else f"{value:.0f}".replace("-", "−")
-    )
+    return "" if value is None else format(value, ".0f" if abs(value) >= 100 else ".3g").replace("-", "−")
 
 
 def save(new: dict[tuple[str, str], list[float]]) -> None:
@@ -146,9 +142,8 @@ def main() -> None:
     parser.add_argument("--env", nargs="+", choices=TASKS, metavar="NAME")
     parser.add_argument("--algo", nargs="+", choices={algo for _, algo in PAIRS}, metavar="NAME")
     arguments = parser.parse_args()
-    chosen = [
-        (env, algo) for env, algo in PAIRS if env in (arguments.env or [env]) and algo in (arguments.algo or [algo])
-    ]
+    envs, algos = arguments.env or TASKS, arguments.algo
+    chosen = [(env, algo) for env, algo in PAIRS if env in envs and (not algos or algo in algos)]
     if not chosen:
         parser.error("the table has no such pair")
     with ProcessPoolExecutor(usable_cores()) as pool:

@@ -16,7 +16,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from peers import CAPACITY, EPSILON, LEARNING_RATE, TARGET_EVERY, time_rejax, time_tianshou
+from peers import CAPACITY, EPSILON, LEARNING_RATE, TARGET_EVERY, time_rejax_dqn, time_rejax_ppo, time_tianshou
 
 SB3 = "Stable-Baselines3"
 
@@ -45,14 +45,16 @@ class Workload:
     timed: int
     env_counts: tuple[int, ...]
     threads: int | None = None  # None tries several counts.
+    device: str = "cpu"
 
     def overrides(self) -> dict[str, Any]:
         return {"env": "atari", "env.game": self.game} if self.game else {"env": "cartpole"}
 
     def lines(self, setting: Setting) -> list[str]:
-        overrides = {"device": "cpu", "threads": setting.threads, "env.num_envs": setting.envs, "seeds": setting.seeds}
-        overrides |= self.overrides()
-        return [f"{key}={value}".replace(" ", "") for key, value in overrides.items()] + [setting.contender]
+        """These runs are short, so they ask to compile as a run of the usual length would."""
+        overrides = {"device": self.device, "compile": True, "threads": setting.threads, "seeds": setting.seeds}
+        overrides |= {"env.num_envs": setting.envs} | self.overrides()
+        return [f"{key}={value}".replace(" ", "") for key, value in overrides.items()] + setting.contender.split()
 
     def time_rlx(self, setting: Setting) -> float:
         """A whole run with its logs on, timed by the clock in its own metrics."""
@@ -120,7 +122,7 @@ class DeepQ(Workload):
         }
 
     def time_peer(self, setting: Setting) -> float:
-        if timer := {"Tianshou": time_tianshou, "rejax": time_rejax}.get(setting.contender):
+        if timer := {"Tianshou": time_tianshou, "rejax": time_rejax_dqn}.get(setting.contender):
             return timer(self, setting)
         return super().time_peer(setting)
 
@@ -145,7 +147,7 @@ class DeepQ(Workload):
             exploration_initial_eps=EPSILON,
             exploration_final_eps=EPSILON,
             policy_kwargs=None if self.game else {"net_arch": self.hidden},
-            device="cpu",
+            device=self.device,
         )
 
 
@@ -169,8 +171,14 @@ class OnPolicy(Workload):
             "algo.normalise_returns": False,
         }
 
+    def time_peer(self, setting: Setting) -> float:
+        return time_rejax_ppo(self, setting) if setting.contender == "rejax" else super().time_peer(setting)
+
     def peer_model(self, peer: str, policy: str, envs: Any) -> Any:
         from stable_baselines3 import A2C, PPO
+
+        if peer != SB3:
+            from sbx import PPO
 
         shared = {"learning_rate": LEARNING_RATE, "n_steps": self.rollout // envs.num_envs, "ent_coef": 0.01}
         if self.batch_size:
@@ -285,9 +293,15 @@ def _step_spread(steps: int) -> float:
 
 SEEDS = ("seeds=1", "seeds=10")
 CARTPOLE_A = DeepQ(
-    variants=SEEDS, hidden=[64, 64], batch_size=64, filling=1_024, warm_up=3_072, timed=16_384, env_counts=(8, 64, 256)
+    peers=(SB3, "Tianshou", "SBX", "rejax"),
+    variants=("algo=dqn",),
+    hidden=[64, 64],
+    batch_size=64,
+    filling=1_024,
+    warm_up=3_072,
+    timed=16_384,
+    env_counts=(256,),
 )
-PEERS_A = replace(CARTPOLE_A, peers=(SB3, "Tianshou", "SBX", "rejax"), variants=("algo=dqn",), env_counts=(256,))
 SEARCH = {"peers": ("OpenSpiel",), "variants": ("search",), "warm_up": 0, "env_counts": (1,), "threads": 1}
 PONG = DeepQ(
     variants=("algo=dqn", "algo=double_dqn"),
@@ -301,15 +315,24 @@ PONG = DeepQ(
 )
 WORKLOADS = {
     "cartpole_a": CARTPOLE_A,
-    "peers_a": PEERS_A,
-    "peers_a_seeds": replace(PEERS_A, seeds=10),
-    "peers_b": replace(PEERS_A, hidden=[256, 256], train_every=256, updates=128, warm_up=1_536, timed=4_096),
+    "cartpole_a_seeds": replace(CARTPOLE_A, seeds=10),
+    "cartpole_b": replace(CARTPOLE_A, hidden=[256, 256], train_every=256, updates=128, warm_up=1_536, timed=4_096),
     "pong": PONG,
+    "pong_gpu": replace(
+        PONG, device="cuda", timed=16_384, variants=("compile=false", "compile=true", "compile=true algo.overlap=true")
+    ),
     # One of the busiest screens, where few patches repeat.
     "beam_rider": replace(PONG, game="beam_rider", env_counts=(64,), variants=("algo=dqn",)),
     # These three have RL Zoo's sizes. The number of environments is part of the method there.
     "ppo_cartpole": OnPolicy(
-        variants=SEEDS, rollout=256, epochs=20, batch_size=256, warm_up=2_048, timed=8_192, env_counts=(8,)
+        peers=(SB3, "SBX", "rejax"),
+        variants=SEEDS,
+        rollout=256,
+        epochs=20,
+        batch_size=256,
+        warm_up=2_048,
+        timed=8_192,
+        env_counts=(8,),
     ),
     "a2c_cartpole": OnPolicy(variants=SEEDS, rollout=40, warm_up=3_000, timed=20_000, env_counts=(8,)),
     "ppo_pong": OnPolicy(

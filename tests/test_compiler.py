@@ -61,7 +61,9 @@ CASES = {
         functional.mse_loss(x, y, reduction="none"),
     ),
     "sums": lambda x, y: (x.sum(), x.sum((0, -1)), x.mean(1, keepdim=True), torch.linalg.vector_norm(x, dim=2)),
-    "nothing": lambda x, y: x[..., :0].sum(-1) + torch.zeros(1) + torch.arange(x.shape[1]),
+    "nothing": lambda x, y: (
+        x[..., :0].sum(-1) + torch.zeros(1) + torch.ones_like(x[0, 0, :1]) + torch.arange(x.shape[1])
+    ),
     "softmax": lambda x, y: ((30 * x).softmax(-1), x.log_softmax(1), torch.where(y > 0, x, -1e9).log_softmax(-1)),
     "layer_norm": lambda x, y: functional.layer_norm(x + 5, x.shape[-1:]),
     "products": lambda x, y: (x @ y.mT, x[0] @ y[0, 0]),

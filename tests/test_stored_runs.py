@@ -10,13 +10,17 @@ import rlx
 
 from helpers import ROOT, curve, rows, summary, weights
 
+ARCHIVES = {
+    **dict.fromkeys(["dqn", "rainbow", "fast_dqn", "ppo", "reinforce"], "format_1"),
+    **dict.fromkeys(["q_learning", "monte_carlo", "policy_iteration"], "format_1"),
+    **dict.fromkeys(["behavior_cloning", "mappo", "ctde_ac", "alphazero", "alphago"], "format_1_more"),
+}
 
-@pytest.mark.parametrize(
-    "name", ["dqn", "rainbow", "fast_dqn", "ppo", "reinforce", "q_learning", "monte_carlo", "policy_iteration"]
-)
+
+@pytest.mark.parametrize("name", ARCHIVES)
 def test_a_run_of_format_1_loads_resumes_and_compares(name, cli, monkeypatch):
     monkeypatch.setattr("rlx.analysis.comparison.draw_figures", lambda *arguments: None)
-    shutil.unpack_archive(ROOT / "tests/data/format_1.zip")
+    shutil.unpack_archive(ROOT / f"tests/data/{ARCHIVES[name]}.zip")
     run = Path(name)
     logged, steps = rows(run), summary(run)["steps"]
     loaded = rlx.load_policy(run).parts.algorithm.policies().values()

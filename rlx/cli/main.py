@@ -1,6 +1,8 @@
 """The `rlx` command. A subcommand's module is imported only when it runs, so that help is instant."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -31,9 +33,17 @@ examples:
 `rlx COMMAND --help` tells more about a command."""
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def script() -> int:
+    """`main`, in a process of its own."""
     # Torch's idle threads otherwise spin for so long that a second busy program slows a run many times over.
     os.environ.setdefault("GOMP_SPINCOUNT", "5000")
+    # Searching torch's modules for garbage, as they load and again at exit, is a quarter of a short command.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
+    return main()
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
     command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     try:
         if command in ("-h", "--help", "help"):

@@ -52,7 +52,7 @@ def run(arguments: Namespace) -> int:
     folder, returns, lengths = create_folder(out, ""), [], []
 
     def episodes() -> Iterator[Episode]:
-        for episode in islice(play_episodes(policy, plan.epsilon, plan.limit), plan.episodes):
+        for episode in islice(play_episodes(policy, plan.epsilon, plan.limit, plan.episodes), plan.episodes):
             returns.append(episode.rewards.sum())
             lengths.append(len(episode.rewards))
             yield episode

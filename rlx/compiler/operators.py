@@ -197,6 +197,7 @@ OPERATORS: dict[str, Callable[..., object]] = {
     "mv": _mv,
     "native_layer_norm": _layer_norm,
     "native_layer_norm_backward": _layer_norm_backward,
+    "ones_like": lambda plan, output, like, **layout: plan.copy(output, 1),
     "scatter_add": _scatter_add,
     "stack": lambda plan, output, parts, dim=0: _copy_each(plan, output.unbind(dim), parts),
     "sum": _sum,

@@ -16,6 +16,8 @@ from rlx.envs.task import Outcome, Simulator
 class CartPoleSimulator(Simulator):
     """Gives the episodes of the plain environment. The vector one would draw all starts from one stream."""
 
+    least_copies = 1  # Below this, plain environments are quicker.
+
     def __init__(self, copies: int) -> None:
         self._physics = CartPoleVectorEnv(copies)
         self._physics.reset(seed=0)
@@ -63,6 +65,8 @@ class _Swinging(Simulator):
 
 
 class PendulumSimulator(_Swinging):
+    least_copies = 2
+
     def __init__(self, copies: int) -> None:
         super().__init__(PendulumEnv, copies)
 
@@ -74,6 +78,8 @@ class PendulumSimulator(_Swinging):
 
 class AcrobotSimulator(_Swinging):
     """Gymnasium's equations of motion take arrays, but its Runge-Kutta step does not."""
+
+    least_copies = 4
 
     def __init__(self, copies: int) -> None:
         super().__init__(AcrobotEnv, copies)
@@ -93,7 +99,7 @@ class AcrobotSimulator(_Swinging):
         return Outcome(is_up - 1.0, is_up, self._never, terminal=is_up)
 
 
-BATCHED: dict[str, Callable[[int], Simulator]] = {
+BATCHED: dict[str, type[CartPoleSimulator | PendulumSimulator | AcrobotSimulator]] = {
     "CartPole-v1": CartPoleSimulator,
     "Pendulum-v1": PendulumSimulator,
     "Acrobot-v1": AcrobotSimulator,

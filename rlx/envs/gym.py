@@ -53,7 +53,7 @@ class GymTask(Task):
         return self._is_toy_text and self.model is not None
 
     def simulator(self, copies: int, *, threads: int, evaluation: bool = False) -> Simulator:
-        if self.name in BATCHED and not self.kwargs:
+        if self.name in BATCHED and not self.kwargs and copies >= BATCHED[self.name].least_copies:
             return BATCHED[self.name](copies)
         if self.is_its_model and self.model:
             from rlx.envs.sampling import ModelSimulator  # It needs Numba, which is slow to import.

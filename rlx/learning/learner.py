@@ -53,7 +53,8 @@ class Learner(Stateful):
         self.total.zero_()
 
     def _differentiate(self, losses: Tensor, weights: Tensor) -> Sequence[Tensor]:
-        return torch.autograd.grad(losses, self._parameters, weights, materialize_grads=True)
+        # Given the weights as an output gradient, torch would import SymPy to check their shape.
+        return torch.autograd.grad((losses * weights).sum(), self._parameters, materialize_grads=True)
 
     def _descend(self, gradients: Sequence[Tensor]) -> None:
         self._steps.add_(self._one)

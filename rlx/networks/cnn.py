@@ -19,6 +19,7 @@ _SMALLEST_SIDE = 36
 class CNN(nn.Module, ABC):
     layers: tuple[tuple[int, int, int], ...]  # Channels, kernel and stride.
     gain = 1.0  # On He's initial weights.
+    takes_bytes = True
 
     def __init__(self, input_shape: tuple[int, ...], hidden: list[int], layer_norm: bool) -> None:
         super().__init__()

@@ -7,7 +7,6 @@ from torch import Tensor, nn
 
 from rlx.core.errors import UsageError
 from rlx.envs.task import Task
-from rlx.networks.cnn import CNN
 from rlx.networks.encoder import ImageEncoder, VectorEncoder
 
 MakeTorso = Callable[[tuple[int, ...]], nn.Module]
@@ -27,8 +26,8 @@ class Features(nn.Module):
             ImageEncoder(observations) if observations.is_image else VectorEncoder(observations, rescale=task.rescale)
         )
         self.torso = make_torso(self.encoder.shape)
-        if isinstance(self.encoder, ImageEncoder) and isinstance(self.torso, CNN):
-            self.encoder.keep_bytes = True
+        if isinstance(self.encoder, ImageEncoder):
+            self.encoder.keep_bytes = getattr(self.torso, "takes_bytes", False)
         self.recordable: bool = getattr(self.torso, "recordable", False)
         self._is_built_in = type(self.torso).__module__.startswith("rlx.")
 

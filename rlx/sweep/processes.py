@@ -10,6 +10,6 @@ def job_context() -> Any:
         return multiprocessing.get_context("spawn")
     from multiprocessing import forkserver
 
-    forkserver.set_forkserver_preload(["rlx.sweep.local"])
+    forkserver.set_forkserver_preload(["rlx.sweep.preload"])
     forkserver.ensure_running()
     return multiprocessing.get_context("forkserver")

@@ -1,4 +1,4 @@
-"""Plays a saved policy one episode at a time, and keeps what happened."""
+"""Plays a saved policy's episodes, and keeps what happened."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -7,27 +7,44 @@ import numpy as np
 
 from rlx.core.streams import SEED_LIMIT, stream
 from rlx.envs.datasets import Episode
+from rlx.envs.task import Simulator
 from rlx.trained.policy import Policy
 
+_MOST_AT_ONCE = 50
+_MOST_BYTES = 200e6  # Of the observations that are held, were every episode to run to its limit.
 
-def play_episodes(policy: Policy, epsilon: float, limit: int) -> Iterator[Episode]:
-    """Without end. With probability `epsilon`, an action is a random one."""
-    task, random, one = policy.task, stream(policy.seed, "recording"), np.ones(1, bool)
-    with closing(task.simulator(1, threads=1, evaluation=True)) as simulator:
+
+def play_episodes(policy: Policy, epsilon: float, limit: int, expected: int = 1) -> Iterator[Episode]:
+    """Without end, and up to `expected` side by side. With probability `epsilon`, an action is a random one."""
+    task, random = policy.task, stream(policy.seed, "recording")
+    copies = max(min(expected, _MOST_AT_ONCE, int(_MOST_BYTES / (limit * task.observations.nbytes))), 1)
+    with closing(task.simulator(copies, threads=1, evaluation=True)) as simulator:
         while True:
-            simulator.reset({0: int(random.integers(SEED_LIMIT))})
-            observations, masks, steps = [simulator.observation], [simulator.legal], []
-            for _ in range(limit):
-                action, _ = policy.parts.algorithm.act(simulator.observation, simulator.legal)
-                if random.random() < epsilon:
-                    action = task.random_action(random, simulator.legal)
-                action = simulator.as_taken(action)
-                outcome = simulator.step(action, one)
-                observations.append(simulator.observation)
-                masks.append(simulator.legal)
-                steps.append((action, outcome.reward, outcome.terminal))
-                if outcome.terminated[0] or outcome.truncated[0]:
-                    break
-            actions, rewards, terminals = map(np.concatenate, zip(*steps, strict=True))
-            legal = np.array(masks)[:, 0] if task.has_action_masks else None
-            yield Episode(np.concatenate(observations), legal, actions, rewards, bool(outcome.terminated[0]), terminals)
+            simulator.reset(dict(enumerate(random.integers(SEED_LIMIT, size=copies).tolist())))
+            yield from _play_each(policy, simulator, random, epsilon, limit)
+
+
+def _play_each(
+    policy: Policy, simulator: Simulator, random: np.random.Generator, epsilon: float, limit: int
+) -> Iterator[Episode]:
+    observations, masks, steps = [simulator.observation], [simulator.legal], []
+    playing, lengths = np.ones(len(simulator.observation), bool), np.zeros(len(simulator.observation), int)
+    while playing.any() and len(steps) < limit:
+        legal = simulator.legal
+        action, _ = policy.parts.algorithm.act(simulator.observation, legal)
+        for copy in np.flatnonzero(playing & (random.random(len(playing)) < epsilon)):
+            action[copy] = policy.task.random_action(random, legal if legal is None else legal[copy])[0]
+        action = simulator.as_taken(action)
+        outcome = simulator.step(action, playing)
+        observations.append(simulator.observation)
+        masks.append(simulator.legal)
+        steps.append((action, outcome.reward, outcome.terminal, outcome.terminated))
+        lengths += playing
+        playing = playing & ~(outcome.terminated | outcome.truncated)
+
+    seen, actions, rewards, terminals, terminated = map(np.array, (observations, *zip(*steps, strict=True)))
+    allowed = np.array(masks) if policy.task.has_action_masks else None
+    for copy, length in enumerate(lengths):
+        states, own = (slice(length + 1), copy), (slice(length), copy)
+        legal = allowed if allowed is None else allowed[states]
+        yield Episode(seen[states], legal, actions[own], rewards[own], bool(terminated[own][-1]), terminals[own])
