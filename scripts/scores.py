@@ -41,7 +41,7 @@ class Task:
     algorithms: tuple[str, ...]
     seeds: int = 5
     episodes: int = 100  # Of the final evaluation.
-    published: tuple[float | None, ...] = ()  # As in `PUBLISHED`.
+    published: tuple[float | None, ...] = (None, None, None)  # As in `PUBLISHED`.
 
 
 PUBLISHED = ("RL Zoo's DQN", "RL Zoo's PPO", "CleanRL's DQN")
@@ -50,7 +50,7 @@ TASKS = {
     "frozen_lake": Task("finite", 0.7, (*PLANNERS, *TABLES), episodes=1_000),
     "cliff_walking": Task("finite", -17, (*PLANNERS, *TABLES)),
     "taxi": Task("finite", 7, (*PLANNERS, *TABLES), episodes=1_000),
-    "blackjack": Task("finite", -0.08, TABLES, episodes=5_000),
+    "blackjack": Task("finite", -0.08, ("monte_carlo", "sarsa", "q_learning"), seeds=3, episodes=5_000),
     "deep_sea": Task("finite", 0.98, (*PLANNERS, "q_learning", "dqn", "bootstrapped_dqn")),
     "cartpole": Task(
         "control", 475, (*TABLES, *DEEP_Q, *ON_POLICY, "behavior_cloning"), 10, published=(500, 500, 488.7)
@@ -149,8 +149,13 @@ def main() -> None:
     with ProcessPoolExecutor(usable_cores()) as pool:
         pairs = {pool.submit(final_returns, *pair): pair for pair in chosen}
         for done in as_completed(pairs):
+            if error := done.exception():
+                print(*pairs[done], f"failed: {error}", file=sys.stderr)
+                continue
             save({pairs[done]: (returns := done.result())})
             print(*pairs[done], *(f"{x:.4g}" for x in returns), flush=True)
+    if any(done.exception() for done in pairs):
+        sys.exit(1)
 
 
 if __name__ == "__main__":

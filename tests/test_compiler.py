@@ -1,5 +1,7 @@
 """Machine code, against torch's own kernels."""
 
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -82,6 +84,7 @@ LEFT_TO_TORCH = {
     "unknown operator": lambda x, y: (x + y).sin() * 2,
     "unknown option": lambda x, y: x.div(y, rounding_mode="floor"),
     "reduced loss": lambda x, y: (functional.mse_loss(x, y), functional.huber_loss(x, y, reduction="sum")),
+    "float rule on integers": lambda x, y: (places(x) + 2**40).relu(),
     "other type": lambda x, y: x.double() * y,
     "other norm": lambda x, y: torch.linalg.vector_norm(x, 1, dim=1),
     "affine layer norm": gradient(lambda x, y: functional.layer_norm(x, x.shape[-1:], y[0, 0], y[0, 1])),
@@ -145,6 +148,12 @@ def test_a_product_of_any_shape_and_layout(sizes, turns_left, turns_right, lanes
     assert torch.equal(taped(pair), torch.bmm(*pair))
 
 
+@pytest.mark.parametrize(("threads", "is_native"), [(1, True), (2, False)])
+def test_a_large_product_is_left_to_torch_where_it_has_threads(threads, is_native, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+    assert Taped(torch.bmm, [torch.ones(8, 128, 128)] * 2, compiles=True)._is_native == is_native
+
+
 @pytest.mark.parametrize("index", [-1, 3, 2**40])
 @pytest.mark.parametrize("function", [lambda x, i: x.gather(0, i), lambda x, i: x.scatter_add(0, i, x)])
 def test_an_index_out_of_range_is_an_error(function, index):
@@ -176,4 +185,4 @@ def test_a_whole_update_is_one_native_call_that_learns_what_torch_does(overrides
 )
 def test_a_run_compiles_where_that_repays_and_stores_its_choice(overrides, compiles):
     assert config_of().compile == "auto"
-    assert parts_of(*overrides.split()).config.compile is compiles
+    assert parts_of(*overrides.split()).config.compile is (compiles and sys.platform == "linux")

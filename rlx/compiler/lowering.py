@@ -15,9 +15,10 @@ from rlx.compiler.formulas import FORMULAS
 from rlx.compiler.kernel import DTYPES, Kernel
 from rlx.compiler.loops import Plan
 from rlx.compiler.machine_code import NativeCall
+from rlx.compiler.number import FLOAT
 from rlx.compiler.operators import OPERATORS, Unsupported, require
 
-_SIZE_WORTH_THREADS = 500_000  # Numbers in a tensor. Native kernels keep to one thread, where torch's need not.
+_SIZE_WORTH_THREADS = 500_000  # Native kernels keep to one thread, where torch's need not.
 
 
 class Operation(NamedTuple):
@@ -48,7 +49,7 @@ def _kernels_of(operation: Operation) -> list[Kernel]:
     name, plan = op.overloadpacket.__name__.removesuffix("_"), Plan()
     with suppress(Unsupported):
         require(all(tensor.dtype in DTYPES for tensor in tensors))
-        require(torch.get_num_threads() == 1 or all(tensor.numel() < _SIZE_WORTH_THREADS for tensor in tensors))
+        require(torch.get_num_threads() == 1 or _size(name, tensors) < _SIZE_WORTH_THREADS)
         if formula := FORMULAS.get(name):
             _map(plan, formula, operation)
         elif write := OPERATORS.get(f"{name}.{op._overloadname}", OPERATORS.get(name)):
@@ -56,6 +57,12 @@ def _kernels_of(operation: Operation) -> list[Kernel]:
             write(plan, *outputs, *args, **kwargs)
         return plan.kernels
     return []
+
+
+def _size(name: str, tensors: list[Tensor]) -> int:
+    if name == "bmm":
+        return tensors[0].numel() * tensors[1].shape[2] // 16  # A product does 16 in the time that a sum does one.
+    return max((tensor.numel() for tensor in tensors), default=0)
 
 
 def _map(plan: Plan, formula: Callable[..., Any], operation: Operation) -> None:
@@ -66,7 +73,9 @@ def _map(plan: Plan, formula: Callable[..., Any], operation: Operation) -> None:
 
     def with_gaps(*numbers: Any) -> Any:
         remaining = iter(numbers)
-        return formula(*(x if x is None else next(remaining) for x in args), **kwargs)
+        result = formula(*(x if x is None else next(remaining) for x in args), **kwargs)
+        require(output.is_floating_point() or result.value.type != FLOAT)  # A float would round large integers.
+        return result
 
     plan.map(output, with_gaps, *(x for x in args if x is not None))
 

@@ -1,5 +1,6 @@
 """From checked settings to an algorithm that is ready to train. Nothing here writes to disk."""
 
+import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -87,10 +88,10 @@ def build(config: Config, cores: int | None = None, *, trains: bool = True) -> P
 
 
 def _compiles(config: Config, device: torch.device) -> bool:
-    """A GPU's fast paths have not been measured, so there they must be asked for."""
+    """The fast paths have run on Linux's CPUs alone, so elsewhere they must be asked for."""
     if config.compile != "auto":
         return config.compile
-    return device.type == "cpu" and (config.steps or _USUAL_BUDGET) >= _STEPS_WORTH_COMPILING
+    return (device.type, sys.platform) == ("cpu", "linux") and (config.steps or _USUAL_BUDGET) >= _STEPS_WORTH_COMPILING
 
 
 def _with_periods_decided(config: Config) -> Config:
