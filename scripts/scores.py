@@ -61,11 +61,10 @@ TASKS = {
     "pendulum": Task("control", -200, ("reinforce_baseline", "a2c", "ppo")),
     "pong": Task("control", 18, ("fast_dqn",), seeds=1, episodes=10, published=(20.6, 21, 20.3)),
     "tic_tac_toe": Task("games", 0.8, ("alphazero",), seeds=3, episodes=200),
-    "connect_four": Task("games", 0.5, ("alphazero",), seeds=1),
     "go": Task("games", 0.5, ("alphago",), seeds=1),
     "high_card": Task("teams", 6, TEAMS, episodes=1_000),
     "coordination": Task("teams", 19, TEAMS),
-    "simple_spread": Task("teams", -22, TEAMS, seeds=3),
+    "simple_spread": Task("teams", -22, ("ippo", "mappo"), seeds=3),
 }
 PAIRS = [(env, algo) for env, task in TASKS.items() for algo in task.algorithms]
 

@@ -72,3 +72,10 @@ def test_a_recorded_expert_shortens_training(cli):
         return median(seed["reached"]["step"] if seed["reached"] else seed["steps"] for seed in result.summaries)
 
     assert steps_needed("algo.dataset=expert") < steps_needed() / 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("algo", ["decentralized_ac", "centralized_ac", "ctde_ac"])
+def test_the_actor_critics_learn_simple_spread(algo):
+    result = rlx.train(f"algo={algo}", "env=simple_spread", "seeds=3", "eval.every=0", "device=cpu", quiet=True)
+    assert median(result.returns.values()) > -22

@@ -1,6 +1,9 @@
 # @package _global_
 # Q-learning with two tables, each of which prices the other's choice (van Hasselt, 2010).
-defaults: [q_learning, _self_]
+defaults:
+  - q_learning
+  - _self_
+  - optional /tuned/double_q_learning@_global_: ${tuned_for}
 
 algo:
   double: true

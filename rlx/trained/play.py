@@ -6,6 +6,7 @@ from contextlib import closing
 import numpy as np
 
 from rlx.core.streams import SEED_LIMIT, stream
+from rlx.core.types import Array
 from rlx.envs.datasets import Episode
 from rlx.envs.task import Simulator
 from rlx.trained.policy import Policy
@@ -27,12 +28,13 @@ def play_episodes(policy: Policy, epsilon: float, limit: int, expected: int = 1)
 def _play_each(
     policy: Policy, simulator: Simulator, random: np.random.Generator, epsilon: float, limit: int
 ) -> Iterator[Episode]:
-    observations, masks, steps = [simulator.observation], [simulator.legal], []
+    observations, masks = [simulator.observation], [simulator.legal]
+    steps: list[tuple[Array, ...]] = []
     playing, lengths = np.ones(len(simulator.observation), bool), np.zeros(len(simulator.observation), int)
     while playing.any() and len(steps) < limit:
         legal = simulator.legal
         action, _ = policy.parts.algorithm.act(simulator.observation, legal)
-        for copy in np.flatnonzero(playing & (random.random(len(playing)) < epsilon)):
+        for copy in np.flatnonzero(playing & (random.random(len(playing)) < epsilon)).tolist():
             action[copy] = policy.task.random_action(random, legal if legal is None else legal[copy])[0]
         action = simulator.as_taken(action)
         outcome = simulator.step(action, playing)
