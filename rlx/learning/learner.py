@@ -26,6 +26,7 @@ class Learner(Stateful):
         self._lr = stack.weights.new_zeros(())
         self._max_norm = None if max_grad_norm is None else stack.weights.new_full((), max_grad_norm)
         self._lr_value = 0.0
+        self._may_be_recorded = stack.weights.is_cpu or (stack.weights.is_cuda and stack.compiles)
 
         self._parameters = stack.parameters()
         if stack.one_by_one:
@@ -100,7 +101,7 @@ class Learner(Stateful):
             mean_square,
             [],
             [self._steps] * len(weights),
-            lr=self._lr_value if self._steps.is_mps else self._lr,
+            lr=self._lr if self._may_be_recorded else self._lr_value,
             beta1=0.9,
             beta2=0.999,
             weight_decay=0.0,
