@@ -30,6 +30,11 @@ def _kept(output: Tensor, x: Tensor, dims: Dims) -> Tensor:
     return output.view(scratch(x, dims or range(x.ndim)).shape)
 
 
+def _along(vector: Tensor, x: Tensor, dim: int) -> Tensor:
+    """Laid along one axis of `x`, to broadcast over the others."""
+    return vector.view(-1, *[1] * (x.ndim - 1)).movedim(0, dim)
+
+
 def _sum(plan: Plan, output: Tensor, x: Tensor, dims: Dims = None, keepdim: bool = False) -> None:
     plan.sum(_kept(output, x, dims), lambda x: x, x)
 
@@ -58,7 +63,7 @@ def _max(plan: Plan, values: Tensor, places: Tensor, x: Tensor, dim: int, keepdi
 
     best = _kept(values, x, [dim]), _kept(places, x, [dim])
     plan.map(best, lambda first: (first, 0), x.narrow(dim, 0, 1))
-    plan.map(best, better, *best, x, torch.arange(x.shape[dim]).view(-1, *[1] * (x.ndim - 1)).movedim(0, dim))
+    plan.map(best, better, *best, x, _along(torch.arange(x.shape[dim]), x, dim))
 
 
 def _argmax(plan: Plan, output: Tensor, x: Tensor, dim: int | None = None, keepdim: bool = False) -> None:
@@ -126,7 +131,7 @@ def _gather(plan: Plan, output: Tensor, table: Tensor, dim: int, index: Tensor) 
 
 def _index_select(plan: Plan, output: Tensor, table: Tensor, dim: int, index: Tensor) -> None:
     require(table.ndim)
-    plan.gather(output, table, dim, index.view(-1, *[1] * (table.ndim - 1)).movedim(0, dim))
+    plan.gather(output, table, dim, _along(index, table, dim))
 
 
 def _scatter_add(plan: Plan, output: Tensor, start: Tensor, dim: int, index: Tensor, terms: Tensor) -> None:
