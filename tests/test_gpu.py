@@ -12,6 +12,7 @@ from rlx.learning.program import Program
 from rlx.learning.tape import Tape
 from rlx.replay.buffer import Replay
 from rlx.replay.ring import DeviceRing
+from rlx.run.changes import apply_changes
 
 from helpers import QUICK, QUICK_ATARI, QUICK_ON_POLICY, advanced, assert_same_run, final_state, parts_of, train
 
@@ -90,3 +91,13 @@ def test_a_run_with_graphs_resumes_exactly():
     straight, stopped = (train("device=cuda", "compile=true", f"steps={steps}").path for steps in (640, 320))
     rlx.resume(stopped, "steps=640", quiet=True)
     assert_same_run(straight, stopped)
+
+
+def test_a_run_that_moves_to_a_gpu_does_not_bring_the_fast_paths_unasked(monkeypatch):
+    run = train("compile=true", "steps=64").path
+    config = rlx.load_policy(run).parts.config
+    assert config.compile is True
+    assert apply_changes(config, {"device": "cuda"}).compile == "auto"
+    assert apply_changes(config, {"device": "cuda", "compile": True}).compile is True
+    monkeypatch.setattr("rlx.run.build.choose_device", lambda name: torch.device("cpu"))
+    assert rlx.load_policy(run, device="cuda").parts.config.compile is False

@@ -32,6 +32,8 @@ def apply_changes(config: Config, changes: dict[str, Any]) -> Config:
         section, _, name = key.rpartition(".")
         (settings[section] if section else settings)[name] = value
 
+    if config.compile is True and settings["device"] != config.device and "compile" not in changes:
+        settings["compile"] = "auto"  # That choice was made for the other device.
     changed = check_config(settings)
     if config.unit == "episodes":
         if changed.steps or not changed.episodes:

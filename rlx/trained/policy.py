@@ -114,6 +114,8 @@ def load_policy(run: str | Path, seed: int | None = None, checkpoint: Which = "l
         raise UsageError(f"Seed {seed} has no {checkpoint} policy yet, in {home}. Continue the run with rlx resume.")
 
     alone = {"seed": seed, "seeds": 1, "device": device, "threads": "auto", "replay": _NO_REPLAY}
+    if device != config.device:
+        alone["compile"] = False  # The run's choice was made for another device.
     with importing_from(working_directory):
         parts = build(config.model_copy(update=alone), trains=False)
     with read_archive(file) as stored:
