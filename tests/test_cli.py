@@ -2,6 +2,7 @@ import os
 import pty
 import subprocess
 import sys
+from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -135,7 +136,7 @@ def test_a_run_says_where_it_is_and_records_how_it_was_made(cli, monkeypatch):
     assert "tensorboard --logdir 'my runs/é (1)'" in output
     assert "steps/s" in output and " left  return " in output and "\r" not in output
     config = yaml.safe_load(Path("my runs/é (1)/config.yaml").read_text())
-    assert (config["threads"], config["about"]["versions"]["torch"]) == (1, torch.__version__)
+    assert (config["threads"], config["about"]["versions"]["torch"]) == (1, metadata.version("torch"))
 
 
 def test_a_terminal_gets_a_bar():

@@ -191,7 +191,7 @@ class AlphaGo(BoardAlgorithm):
             corpus.add(self._varied_games(position, self._new_games(random, count)))
         boards = Boards.new(self.game, [0] * self._batch_size)
         for _ in range(-(-count * stage.positions // len(boards))):
-            batches = list(map(partial(self._value_batch, boards), self._played, self._streams.generators))
+            batches = list(map(partial(self._value_batch, boards), self._played, self._streams.generators, strict=True))
             self.value.step(batches, stage.lr * lr_share)
 
     def _varied_games(self, position: int, boards: Boards) -> list[Record]:

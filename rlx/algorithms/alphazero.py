@@ -105,7 +105,7 @@ class AlphaZero(BoardAlgorithm):
         before, self.steps = self.steps, self.steps + self.stride
         if self.steps > self._learning_starts:
             for _ in range(self.steps // self._train_every - before // self._train_every):
-                batches = list(map(self._batch, self._games, self._streams.generators))
+                batches = list(map(self._batch, self._games, self._streams.generators, strict=True))
                 self.policy.step(batches, self._lr * self._lr_schedule(self.steps))
 
     def _move(self, position: int) -> None:

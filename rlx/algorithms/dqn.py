@@ -189,8 +189,8 @@ class DQN(Algorithm):
             self._end_round(due, syncs)
         assert stepping
         step = stepping.result()
-        for slots, errors in refreshed:
-            self.replay.reprioritize(slots, errors)
+        for slots, priorities in refreshed:
+            self.replay.reprioritize(slots, priorities)
         self.replay.add(step)
 
     def _prepare(self, step: int) -> tuple[Array, Batch, Tensor]:

@@ -58,7 +58,7 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def _report_episodes(policy: "Policy", values: dict[str, Any]) -> None:
+def _report_episodes(policy: Policy, values: dict[str, Any]) -> None:
     from rlx.config.schema import AssessmentOptions
     from rlx.config.validate import check_options
     from rlx.trained.assessment import assess, film

@@ -71,7 +71,7 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def _think(search: "Search", board: "Boards") -> int:
+def _think(search: Search, board: Boards) -> int:
     analysis, game = search.analyse(board), board.game
     (visits,), (priors,), (values,) = analysis
     ranking = [action for action in analysis.ranking[0, :_CANDIDATES].tolist() if visits[action]]
@@ -82,7 +82,7 @@ def _think(search: "Search", board: "Boards") -> int:
     return ranking[0]
 
 
-def _take_turn(search: "Search", board: "Boards") -> bool:
+def _take_turn(search: Search, board: Boards) -> bool:
     """Asks until the board changes. Returns False if the person leaves."""
     from rlx.games.rules import RESIGN
 

@@ -54,7 +54,7 @@ def report_run(result: RunResult) -> int:
     return 1 if result.failures else 0
 
 
-def report_sweep(sweep: "SweepResult") -> int:
+def report_sweep(sweep: SweepResult) -> int:
     """Print the jobs, best first, and then every failure. Returns the exit status."""
     path = shlex.quote(str(sweep.path))
     jobs = [(job, result_of(job), job.read_config()[0].environment) for job in sweep.jobs]

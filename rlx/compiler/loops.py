@@ -29,7 +29,7 @@ class Plan:
             return
         kernel = self.kernel()
         with _nest(kernel, tensors) as addresses:
-            loaded = map(kernel.load, tensors[len(several) :], addresses[len(several) :])
+            loaded = map(kernel.load, tensors[len(several) :], addresses[len(several) :], strict=True)
             results = formula(*(next(loaded) if isinstance(x, Tensor) else as_number(kernel.code, x) for x in operands))
             for output, address, result in zip(
                 several, addresses, results if several is outputs else [results], strict=False

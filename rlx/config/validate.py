@@ -1,7 +1,7 @@
 """Checks settings, and words what is wrong with them."""
 
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -11,8 +11,6 @@ from rlx.config.schema import Config, arguments_of, as_typed, flatten
 from rlx.core.component import Component
 from rlx.core.errors import UsageError, did_you_mean
 from rlx.core.imports import import_named
-
-Model = TypeVar("Model", bound=BaseModel)
 
 
 def check_config(settings: dict[str, Any]) -> Config:
@@ -25,7 +23,7 @@ def check_config(settings: dict[str, Any]) -> Config:
     return config
 
 
-def check_options(model: type[Model], values: dict[str, Any]) -> Model:
+def check_options[Model: BaseModel](model: type[Model], values: dict[str, Any]) -> Model:
     """Checks the `key=value` arguments of a command other than `train`."""
     return _validate(model, values, prefix="", settings={})
 
@@ -42,7 +40,9 @@ def check_component(config: Config, group: str, base: type, *supplied: str) -> C
     return Component(config.names[group], target, checked)
 
 
-def _validate(model: type[Model], values: dict[str, Any], prefix: str, settings: dict[str, Any]) -> Model:
+def _validate[Model: BaseModel](
+    model: type[Model], values: dict[str, Any], prefix: str, settings: dict[str, Any]
+) -> Model:
     try:
         return model.model_validate(values)
     except ValidationError as error:

@@ -2,18 +2,16 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from numba import njit
 from numba.core.dispatcher import Dispatcher
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
 _OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy", "_nrt": False}
 
 
-def compiled(function: Function, *, inline: bool = True) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function, *, inline: bool = True) -> Function:
     """Compile a function that allocates nothing, and so needs none of Numba's costly reference counting."""
     dispatcher = njit(**_OPTIONS, forceinline=inline)(function)
     # Numba's cache watches a function's own file alone, and would keep old code for what it calls from others.
@@ -22,7 +20,7 @@ def compiled(function: Function, *, inline: bool = True) -> Function:
     return cast(Function, dispatcher)
 
 
-def compiled_apart(function: Function) -> Function:
+def compiled_apart[Function: Callable[..., Any]](function: Function) -> Function:
     """For a long function with many callers, where copying it into each would only slow the compiler."""
     return compiled(function, inline=False)
 

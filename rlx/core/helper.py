@@ -2,11 +2,9 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
-
-Result = TypeVar("Result")
 
 
 class Helper:
@@ -16,7 +14,7 @@ class Helper:
         # Flushing denormals is a setting of each thread, and a run has it on.
         self._pool = ThreadPoolExecutor(1, "rlx", torch.set_flush_denormal, (True,)) if threaded else None
 
-    def start(self, job: Callable[..., Result], *arguments: Any) -> Future[Result]:
+    def start[Result](self, job: Callable[..., Result], *arguments: Any) -> Future[Result]:
         if self._pool:
             return self._pool.submit(job, *arguments)
         done: Future[Result] = Future()

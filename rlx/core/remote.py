@@ -39,7 +39,7 @@ class Remote:
         assert self._process.stdout
         try:
             result, error = pickle.load(self._process.stdout)
-        except (EOFError, pickle.UnpicklingError):
+        except EOFError, pickle.UnpicklingError:
             raise UsageError(
                 f"A process that steps the environment ended, with status {self._process.wait()}. "
                 "The last checkpoint is intact; go on with rlx resume."

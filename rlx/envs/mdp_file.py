@@ -119,7 +119,7 @@ def _listed(value: Any) -> list[Any]:
 def _number(text: Any, what: str, least: float = -np.inf) -> float:
     try:
         number = float(Fraction(text.replace(" ", ""))) if "/" in text else float(text)
-    except (ValueError, TypeError, AttributeError, ZeroDivisionError):
+    except ValueError, TypeError, AttributeError, ZeroDivisionError:
         number = np.nan
     if not (np.isfinite(number) and number >= least):
         kind = "a number of at least 0" if least == 0 else "a number"

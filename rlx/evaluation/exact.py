@@ -20,7 +20,7 @@ _MOST_STATES_FOR_A_NETWORK = 2_500  # Each assessment passes all of them through
 class Exact:
     """Errors are root mean squares over the states that an episode can act in, in the units that are learned."""
 
-    def __init__(self, bellman: "Bellman", values: Array, first_state: int) -> None:
+    def __init__(self, bellman: Bellman, values: Array, first_state: int) -> None:
         model = bellman.model
         self.states = np.flatnonzero(model.is_live)
         self.observations = (self.states + first_state).astype(np.float32)[:, None]

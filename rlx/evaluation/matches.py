@@ -33,7 +33,7 @@ def play_match(game: Game, player: Player, opponent: Player, seeds: Array, at_on
         while len(boards):
             play_turn(boards, player, opponent, (start + boards.rows) % 2)
             ended, boards = boards[boards.is_over], boards[~boards.is_over]
-            yield from map(Played, (start + ended.rows).tolist(), ended.records())
+            yield from map(Played, (start + ended.rows).tolist(), ended.records(), strict=True)
 
 
 def win_rate(results: list[float]) -> tuple[float, float, float]:

@@ -2,14 +2,12 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from rlx.learning.stack import Stack
-
-Result = TypeVar("Result")
 
 _PLAIN_CALLS = 3  # In these, cuDNN and cuBLAS choose kernels and take workspace, which a capture forbids.
 _CAPTURING = threading.Lock()
@@ -21,7 +19,7 @@ def can_capture(stack: Stack) -> bool:
     return stack.recordable or all(home.startswith(("rlx.", "torch.nn.")) for home in homes)
 
 
-class Graphed(Generic[Result]):
+class Graphed[Result]:
     """A function of the tensors in `places`. A call fills those with its inputs, and does the work just once."""
 
     def __init__(self, function: Callable[..., Result], places: Sequence[Tensor | None]) -> None:

@@ -77,7 +77,7 @@ class Learner(Stateful):
         count = len(gradients) // len(self._stack.modules)
         for start in range(0, len(gradients), count):
             own = slice(start, start + count)
-            flat = list(map(_laid_out_like, self._parameters[own], gradients[own]))
+            flat = list(map(_laid_out_like, self._parameters[own], gradients[own], strict=True))
             excess = None
             if self._max_norm is not None:
                 norm = torch.stack([gradient @ gradient for gradient in flat]).sum().sqrt()

@@ -1,7 +1,7 @@
 """The one door between host arrays and a device's tensors."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,10 +11,8 @@ from rlx.learning.graph import Graphed, can_capture
 from rlx.learning.stack import Stack
 from rlx.learning.tape import Taped
 
-Result = TypeVar("Result")
 
-
-class Program(Generic[Result]):
+class Program[Result]:
     """Calls a function of tensors with arrays, on the stack's device. None passes through.
 
     Where the network allows, the function is recorded for each shape of input, and replayed after that: from a

@@ -96,7 +96,7 @@ class Stack(Stateful):
         pieces = list(self._split(flat).values())
         return [piece[row] for row in range(len(flat)) for piece in pieces] if self.one_by_one else pieces
 
-    def move_toward(self, other: "Stack", fraction: float = 1.0) -> None:
+    def move_toward(self, other: Stack, fraction: float = 1.0) -> None:
         """w ← w + fraction × (other − w). Buffers are copied, being averages already."""
         if fraction == 1:
             self.weights.copy_(other.weights)

@@ -7,7 +7,7 @@ tensor keeps its place in memory, so views cost nothing and each kernel writes w
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -19,10 +19,8 @@ from rlx.compiler.lowering import Operation, lower
 from rlx.compiler.machine_code import NativeCall
 from rlx.core.errors import UsageError
 
-Result = TypeVar("Result")
 
-
-class Taped(Generic[Result]):
+class Taped[Result]:
     """A function, recorded on the tensors in `places`. A call fills those with its inputs, and replays it."""
 
     def __init__(self, function: Callable[..., Result], places: Sequence[Tensor | None], compiles: bool) -> None:

@@ -33,7 +33,7 @@ class CNN(nn.Module, ABC):
         for outputs, kernel, stride in self.layers:
             self.convolutions.append(nn.Conv2d(channels, outputs, kernel, stride))
             channels, height, width = outputs, (height - kernel) // stride + 1, (width - kernel) // stride + 1
-        self.convolutions.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.convolutions.to(memory_format=torch.channels_last)
         self.dense = MLP((height, width, channels), hidden=hidden, layer_norm=layer_norm)
         for layer in self.modules():
             if isinstance(layer, nn.Conv2d | nn.Linear) and layer.bias is not None:

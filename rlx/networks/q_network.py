@@ -41,7 +41,7 @@ class QNetwork(nn.Module):
             self.prior = nn.Sequential(Features(task, make_torso), Dense(self.features.size, outputs))
             self.prior.requires_grad_(False)
 
-    def train(self, mode: bool = True) -> "QNetwork":
+    def train(self, mode: bool = True) -> QNetwork:
         super().train(mode)
         if self.prior:
             self.prior.eval()

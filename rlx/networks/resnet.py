@@ -16,7 +16,7 @@ class ResNet(nn.Module):
         first = nn.Conv2d(input_shape[0], channels, 3, padding=1)
         self.layers = nn.Sequential(first, nn.ReLU(inplace=True), *(Block(channels) for _ in range(blocks)))
         nn.init.kaiming_normal_(first.weight)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def maps(self, inputs: Tensor) -> Tensor:
         return self.layers(inputs.contiguous(memory_format=torch.channels_last))

@@ -14,7 +14,7 @@ def run_job(folder: RunFolder, changes: dict[str, Any], progress: Progress, core
         return resume_run(folder.path, changes, progress, cores)
     except FolderInUse:
         return result_of(folder)
-    except (Exception, SystemExit):
+    except Exception, SystemExit:
         folder.error_file.write_text(traceback.format_exc(), "utf-8")
         return result_of(folder)
 

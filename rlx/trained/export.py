@@ -47,7 +47,7 @@ class _Standalone(nn.Module):
 
     def __init__(self, subject: Subject) -> None:
         super().__init__()
-        self.actor = copy.deepcopy(subject.module).to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+        self.actor = copy.deepcopy(subject.module).to(memory_format=torch.contiguous_format)
         for parameter in self.actor.parameters():
             parameter.data = parameter.data.contiguous()
         observations = subject.task.observations
