@@ -2,9 +2,11 @@
 
 import os
 import queue
+import re
 import shlex
 import shutil
 import subprocess
+import sys
 import threading
 import time
 from contextlib import suppress
@@ -20,6 +22,7 @@ from rlx.games.rules import RESIGN
 
 _GNU_GO_RULES = "--mode gtp --chinese-rules --capture-all-dead --positional-superko --never-resign"
 _DEBIAN_GAMES = "/usr/games"  # Not on every user's PATH.
+_DRIVE = re.compile(r"\b[A-Za-z]:\\")
 _LONGEST_ANSWER = 1 << 20
 
 
@@ -28,8 +31,14 @@ def engine_command(name: str) -> list[str] | None:
     kind, _, detail = name.partition(":")
     if kind == "gnugo" and (detail or "10").isdecimal():
         return ["gnugo", *_GNU_GO_RULES.split(), "--level", detail or "10"]
+    if kind != "gtp":
+        return None
+    words = shlex.shlex(detail, posix=True)
+    words.whitespace_split, words.commenters = True, ""
+    if sys.platform == "win32" or _DRIVE.search(detail):
+        words.escape = ""  # A backslash separates the folders of a Windows path.
     try:
-        return shlex.split(detail) or None if kind == "gtp" else None
+        return list(words) or None
     except ValueError as error:
         raise UsageError(f"Cannot read the command in {name}: {error}.") from error
 
