@@ -1,6 +1,7 @@
 """The rules, against OpenSpiel and GNU Go, and the SGF files that servers write."""
 
 from contextlib import closing
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -140,12 +141,32 @@ def read(**files):
         # The second byte of each of these characters is a backslash.
         ("(;CA[Shift_JIS]SZ[5]PB[能];B[aa])".encode("shift_jis"), [(0, "bA5")]),
         ("(;CA[Big5]SZ[5]PB[許];B[aa])".encode("big5"), [(0, "bA5")]),
+        ("(;CA[GB2312]SZ[5]PB[誠];B[aa])".encode("gbk"), [(0, "bA5")]),
         ("(;SZ[5]PB[이세돌];B[aa])".encode("euc_kr"), [(0, "bA5")]),
         ("(;CA[UTF-8]SZ[5]PB[Zoë];B[aa])".encode("latin-1"), [(0, "bA5")]),
     ],
 )
 def test_records_are_read_as_servers_write_them(content, expected):
     assert read(game_SGF=content) == (expected, [])
+
+
+@pytest.mark.parametrize("header", ["", "CA[UTF-8]"])
+@pytest.mark.parametrize(
+    ("encoding", "characters"),
+    # The second bytes of the first three are a backslash, ] and [.
+    [("shift_jis", "表評ーあ"), ("gbk", "誠誡誟棋"), ("big5", "功包加棋"), ("utf-8", "表é"), ("latin-1", "éü")],
+)
+def test_text_in_an_undeclared_encoding_changes_no_move(header, encoding, characters):
+    texts = ["@", "@@", "(@)", "@) b", "@; b", r"[@\]", r"([@\]) b", r"@\\", r"[@\] [3d\]", r"[@\];W[dd\] is better"]
+    template = "(;SZ[5]PB[#]" + header + "PW[#];B[aa]C[#]\n;W[bb]LB[aa:#][bb:#](;N[#]B[cc]C[#])(;B[dd]C[#]))\n"
+    for character, text in product(characters, texts):
+        content = 2 * template.replace("#", text.replace("@", character))
+        assert read(game_sgf=content.encode(encoding)) == (2 * [(0, "bA5 wB4 bC3")], []), content
+
+
+@pytest.mark.parametrize(("header", "encoding"), [("", "utf-8"), ("CA[ISO-8859-1]", "latin-1")])
+def test_an_escape_in_a_known_encoding_is_always_an_escape(header, encoding):
+    assert read(game_sgf=rf"(;SZ[5]{header};B[aa]C[é\];W[bb])".encode(encoding)) == ([(0, "bA5")], [])
 
 
 @pytest.mark.parametrize(
@@ -175,3 +196,18 @@ def test_a_saved_game_reads_back_the_same():
     content = to_sgf(record._replace(given=2), GO, "a]b", "ü")
     assert read(game_sgf=content) == ([(2, "bA1 wB2 bC3 wpass bpass")], [])
     assert b"RE[B+0.5]" in content
+
+
+@pytest.mark.parametrize(
+    ("platform", "command", "words"),
+    [
+        ("linux", r"C:\go\katago.exe -model D:\nets\b18.gz", [r"C:\go\katago.exe", "-model", r"D:\nets\b18.gz"]),
+        ("win32", r'"\\server\my go\go.exe" nets\#1', [r"\\server\my go\go.exe", r"nets\#1"]),
+        ("linux", r"/my\ go/pachi -t '= 5'", ["/my go/pachi", "-t", "= 5"]),
+    ],
+)
+def test_a_windows_path_to_an_engine_keeps_its_backslashes(platform, command, words, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("sys.platform", platform)
+        found = engine_command(f"gtp:{command}")
+    assert found == words

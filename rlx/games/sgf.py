@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,16 @@ from rlx.games.game import Game, Record
 
 _COLOURS = "bw"
 _CHARSET = re.compile(rb"CA\s*\[\s*([\w-]+)\s*\]")
+_DOUBTFUL_BRACKET = re.compile(rb"(?<=[\x80-\xff])\\*\]")
+_AFTER_A_VALUE = re.compile(
+    rb"""[\s;(]*+
+    (?: \) [^][]* \Z                          # The end of the last game.
+      | (?: \) [^][]* \( \s* ; [\s;()]* )?    # Or perhaps another variation or game,
+        (?! [BW] \[ \w* \\ )                  # and, unless it is a move that a comment quotes,
+        [A-Za-z]* \s* \[                      # the next value.
+    )""",
+    re.VERBOSE,
+)
 
 
 def read_folder(folder: Path, game: Game) -> tuple[list[Record], list[str]]:
@@ -39,10 +50,17 @@ def read_folder(folder: Path, game: Game) -> tuple[list[Record], list[str]]:
 
 
 def _parse(content: bytes) -> list[Any]:
-    # Decoded first, because in Shift JIS or GBK a character's second byte can look like a bracket.
-    declared = _CHARSET.search(content)
-    text = content.decode(declared[1].decode() if declared else "latin-1", "replace")
-    return sgf_grammar.parse_sgf_collection(text.encode())
+    # In Shift JIS, GBK and Big5, a character's second byte can look like a bracket or a backslash.
+    declared = {name.decode().lower() for name in _CHARSET.findall(content)} or {"utf-8"}
+    if len(declared) == 1:
+        with suppress(UnicodeDecodeError):
+            return sgf_grammar.parse_sgf_collection(content.decode(declared.pop()).encode())
+
+    # The encoding is unknown, so the syntax after such a bracket says whether it ends a value. No text is used.
+    def settle(bracket: re.Match[bytes]) -> bytes:
+        return b"]" if _AFTER_A_VALUE.match(content, bracket.end()) else b""
+
+    return sgf_grammar.parse_sgf_collection(_DOUBTFUL_BRACKET.sub(settle, content).decode("latin-1").encode())
 
 
 def _records_of(tree: sgf.Sgf_game, board: Boards) -> list[Record]:
