@@ -81,6 +81,11 @@ def test_the_command_prints_the_estimate_and_plots_it(cli):
         (("problem=expectation", "distribution=normel"), "Did you mean normal"),
         (("problem=expectation", "distribution=normal(0,-1)"), "not possible"),
         (("problem=pi", "function=x"), "function has no meaning in problem=pi"),
+        (("problem=integral", "function=" + "(" * 400 + "x" + ")" * 400), "nested too deeply"),
+        (("problem=integral", "function=" + "~" * 900 + "x"), "cannot have what starts at character 1"),
+        (("problem=integral", "bounds=[0,9^9^9]"), "must be finite"),
+        (("problem=expectation", "distribution=binomial(9^99,0.5)"), "not possible"),
+        (("problem=expectation", "distribution=binomial(2.5,0.5)"), "must be whole"),
         (("problem=pie",), "pi"),
         (("samples=1e15",), "samples"),
     ],
@@ -90,3 +95,62 @@ def test_a_mistake_is_named_and_leaves_nothing(cli, settings, words):
     assert status == 2
     assert words in output
     assert list(Path().iterdir()) == []
+
+
+def doubts(function, where, samples):
+    """How many of ten seeds find the interval untrustworthy. `where` is bounds or a distribution."""
+    place = (
+        {"problem": "integral", "bounds": where} if "[" in where else {"problem": "expectation", "distribution": where}
+    )
+    problem = problem_of(EstimateOptions(function=function, **place))
+    return sum(bool(estimate(problem, int(samples), seed, points=3).doubt) for seed in range(10))
+
+
+@pytest.mark.parametrize(
+    ("function", "where"),
+    [
+        ("1/x", "[0,1]"),
+        ("100 - 1/sqrt(x)", "[0,1]"),
+        ("x", "standard_t(1)"),
+        ("x > 4", "normal"),
+        ("x > 9", "normal"),
+        ("1e-200 * (x < 4)", "normal"),
+    ],
+)
+def test_an_interval_that_a_few_samples_carry_is_doubted(function, where):
+    assert doubts(function, where, 1e5) == 10
+
+
+@pytest.mark.parametrize("samples", [20, 1e3, 1e4, 1e5])
+@pytest.mark.parametrize(
+    ("function", "where"),
+    [
+        ("log(x)", "[0,1]"),
+        ("exp(-x^2)", "[-9,9]"),
+        ("2*pi", "[0,1]"),
+        ("x^2", "normal"),
+        ("x", "lognormal"),
+        ("x", "poisson"),
+    ],
+)
+def test_an_ordinary_interval_is_not_doubted(function, where, samples):
+    assert doubts(function, where, samples) == 0
+
+
+def test_a_high_peak_is_trusted_once_its_top_is_sampled():
+    assert doubts("1/(x + 0.001)", "[0,1]", 2e5) == 0
+
+
+def test_the_command_says_when_the_interval_cannot_be_trusted(cli):
+    status, output = cli("estimate", "problem=integral", "function=1/x", "bounds=[0,1]")
+    assert (status, "cannot be trusted: a few samples carry the sum" in output) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("function", "factor"),
+    [("+".join("x" * 500), 500), ("-" * 999 + "x", -1), ("x" + "^1" * 499, 1), ("abs(" * 199 + "x" + ")" * 199, 1)],
+    ids=["sum", "signs", "powers", "calls"],
+)
+def test_a_formula_of_the_greatest_length_is_evaluated(function, factor):
+    plain, long = (last(100, problem="integral", function=text)[1] for text in ("x", function))
+    assert long == pytest.approx(factor * plain)

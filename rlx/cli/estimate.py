@@ -51,7 +51,8 @@ def run(arguments: Namespace) -> int:
         problem = problem_of(options)
         found = estimate(problem, int(options.samples), options.seed)
 
-    samples, value, low, high = (column[-1].item() for column in found)
+    columns = {name: getattr(found, name).tolist() for name in ("samples", "value", "low", "high")}
+    samples, value, low, high = (column[-1] for column in columns.values())
     # Enough digits to show two of the interval's width.
     ratio = max(abs(low), abs(high)) / (high - low) if 0 < high - low < math.inf else 1e5
     digits = min(max(math.ceil(math.log10(ratio)) + 2, 3), 17)
@@ -59,10 +60,12 @@ def run(arguments: Namespace) -> int:
     print(
         f"Estimate:  {value:.{digits}g}, 95% interval [{low:.{digits}g}, {high:.{digits}g}], from {samples:,} samples"
     )
+    if found.doubt:
+        print(f"Warning:   The interval cannot be trusted: {found.doubt}")
     if problem.exact is not None:
         print(f"Exact:     {problem.exact:.7g}")
     folder = create_folder(arguments.out, f"estimate_{options.problem}")
-    write_csv(folder / "convergence.csv", found._fields, zip(*(column.tolist() for column in found), strict=True))
+    write_csv(folder / "convergence.csv", list(columns), zip(*columns.values(), strict=True))
     draw_convergence(problem, found, folder / "convergence.png")
     print(f"Plot:      {folder / 'convergence.png'}")
     return 0

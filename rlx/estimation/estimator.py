@@ -10,6 +10,7 @@ from rlx.core.moments import Moments
 from rlx.core.streams import stream
 from rlx.core.types import Array
 from rlx.estimation.problems import Problem
+from rlx.estimation.tails import Tails
 
 _NUMBERS_AT_ONCE = 1 << 16  # They stay in the processor's cache.
 
@@ -21,16 +22,22 @@ class Convergence(NamedTuple):
     value: Array
     low: Array
     high: Array
+    doubt: str | None  # Why the last interval cannot be trusted.
 
 
 def estimate(problem: Problem, samples: int, seed: int, points: int = 200) -> Convergence:
     random, moments, at_once = stream(seed, "estimate"), Moments((1,)), max(_NUMBERS_AT_ONCE // problem.dimensions, 256)
     counts = np.unique(np.geomspace(samples, min(10, samples), points).round().astype(np.int64))
     mean, variance = np.empty((2, len(counts)))
+    # Wilson's interval holds however few samples hit.
+    tails = None if problem.is_hit_or_miss or problem.is_constant else Tails()
     with np.errstate(all="ignore"):
         for index, count in enumerate(counts.tolist()):
             while moments.count < count:
-                moments.add(problem.draw(random, min(at_once, count - moments.count))[None])
+                values = problem.draw(random, min(at_once, count - moments.count))
+                moments.add(values[None])
+                if tails:
+                    tails.add(values)
             mean[index], variance[index] = moments.mean[0], moments.variance[0]
         if problem.is_hit_or_miss:
             low, high = _wilson_interval(mean, counts)
@@ -39,7 +46,7 @@ def estimate(problem: Problem, samples: int, seed: int, points: int = 200) -> Co
         if not np.isfinite(high[-1]):
             raise UsageError("The function's values are too large to sum. Scale it down.")
         low, high = np.sort([problem.answer(low), problem.answer(high)], axis=0)
-        return Convergence(counts, problem.answer(mean), low, high)
+        return Convergence(counts, problem.answer(mean), low, high, tails.doubt() if tails else None)
 
 
 def _wilson_interval(share: Array, count: Array) -> tuple[Array, Array]:

@@ -32,5 +32,7 @@ def draw_convergence(problem: Problem, found: Convergence, path: Path) -> None:
             axes.xaxis.set_major_formatter(EngFormatter(sep=""))
             axes.xaxis.set_minor_formatter(NullFormatter())
             axes.legend()
-        figure.suptitle(problem.title[:120])
+        figure.suptitle(
+            problem.title[:120] + ("\nThe interval cannot be trusted" if found.doubt else ""), parse_math=False
+        )
         figure.savefig(path, dpi=150)

@@ -14,7 +14,7 @@ from rlx.config.schema import Section
 from rlx.core.errors import UsageError, did_you_mean
 from rlx.core.imports import import_named
 from rlx.core.types import Array, Natural, Positive
-from rlx.estimation.formula import constants, evaluate, parse
+from rlx.estimation.formula import constants, evaluate, has_variables, parse
 
 MOST_DIMENSIONS = 1_000
 # NumPy's names, each with its usual parameters.
@@ -63,6 +63,7 @@ class Problem:
     is_hit_or_miss: bool
     dimensions: int
     exact: float | None
+    is_constant: bool = False
 
 
 def problem_of(given: EstimateOptions) -> Problem:
@@ -91,9 +92,9 @@ def problem_of(given: EstimateOptions) -> Problem:
         def points(random: np.random.Generator, count: int) -> Array:
             return low + (high - low) * random.random((count, dimensions))
 
-    draw = _through_function(points, str(options.function), is_region=name == "area")
+    draw, is_constant = _through_function(points, str(options.function), is_region=name == "area")
     title = f"{name.title()} of {options.function} {place}"
-    return Problem(title, draw, lambda mean: volume * mean, name == "area", dimensions, known)
+    return Problem(title, draw, lambda mean: volume * mean, name == "area", dimensions, known, is_constant)
 
 
 def _in_circle(random: np.random.Generator, count: int) -> Array:
@@ -138,23 +139,27 @@ def _distribution(text: str, dimensions: int) -> Draw:
             raise UsageError(f"distribution={text} must be a name with its parameters, such as normal(0,1).")
     if name not in _DISTRIBUTIONS:
         raise UsageError(f"Unknown distribution={name}. {did_you_mean(name, _DISTRIBUTIONS)}")
-    if len(parameters) != len(usual := _DISTRIBUTIONS[name]) or (
-        name == "binomial" and np.any(np.mod(parameters[0], 1))
-    ):
+    if len(parameters) != len(usual := _DISTRIBUTIONS[name]):
         raise UsageError(f"distribution={text} needs parameters like those of {name}({','.join(map(str, usual))}).")
-    if name == "binomial":
-        parameters[0] = np.int64(parameters[0])
 
     def points(random: np.random.Generator, count: int) -> Array:
         try:
-            return getattr(random, name)(*parameters, size=(count, dimensions)).astype(float)
+            arguments = [_trials(parameters[0]), parameters[1]] if name == "binomial" else parameters
+            return getattr(random, name)(*arguments, size=(count, dimensions)).astype(float)
         except (ValueError, OverflowError) as error:
             raise UsageError(f"distribution={text} is not possible: {error}.") from error
 
     return points
 
 
-def _through_function(points: Draw, text: str, *, is_region: bool) -> Draw:
+def _trials(number: Any) -> Array:
+    if np.any(np.mod(number, 1)):
+        raise ValueError("the number of trials must be whole")
+    return np.array(number, np.int64)
+
+
+def _through_function(points: Draw, text: str, *, is_region: bool) -> tuple[Draw, bool]:
+    """Draws of the function's values, and whether it is known to be constant."""
     is_named = re.fullmatch(r"[\w.]+:[\w.]+", text)
     function, tree = (import_named("function", text), None) if is_named else (None, parse("function", text))
 
@@ -172,4 +177,4 @@ def _through_function(points: Draw, text: str, *, is_region: bool) -> Draw:
             raise UsageError(f"function={text} must be {wanted}, but it is {values[is_wrong][0]:g} at ({where}).")
         return values
 
-    return draw
+    return draw, tree is not None and not has_variables(tree)
