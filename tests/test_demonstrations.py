@@ -1,9 +1,13 @@
 """Recording play, and learning from recordings."""
 
+import json
+import shutil
+import sys
 import warnings
 from pathlib import Path
 
 import gymnasium
+import h5py
 import minari
 import numpy as np
 import pytest
@@ -79,6 +83,7 @@ def test_atari_play_is_recorded_and_pretrained_on(cli):
     atari = (*QUICK_ATARI, "env=breakout", "steps=16")
     assert cli("record", train(*atari).path, "--out", "set")[0] == 0
     assert "train/loss" in train(*atari, "algo.dataset=set", "algo.pretrain_updates=3").summaries[0]["latest"]
+    assert_recovers("set")
 
 
 def test_a_pretrained_network_plays_well_before_learning_from_its_own_play(monkeypatch):
@@ -120,3 +125,100 @@ def test_recording_overwrites_nothing(recording, cli):
     before = (recording / "data/main_data.hdf5").read_bytes()
     assert cli("record", recording.parent / "run", "--out", recording)[0] == 2
     assert (recording / "data/main_data.hdf5").read_bytes() == before
+
+
+def refusal(cli, folder):
+    status, output = cli("train", "algo=behavior_cloning", "env=cartpole", f"algo.dataset={folder}")
+    assert (status, output.count("\n"), Path("outputs").exists()) == (2, 1, False)
+    return output
+
+
+def copy_with_metadata(recording, **changes):
+    file = shutil.copytree(recording, Path("copy")) / "data/metadata.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | changes))
+    return "copy"
+
+
+@pytest.mark.parametrize(
+    ("column", "damage", "words"),
+    [
+        ("observations", lambda rows: rows[:-1], "observations, where its"),
+        ("observations", lambda rows: rows[:, :2], "shape (2,), not (4,)"),
+        ("observations", lambda rows: rows + np.inf, "inf at step 0"),
+        ("actions", lambda rows: rows[1:], "actions, where its"),
+        ("actions", lambda rows: rows * 0 + 2, "2 at step 0, which is outside Discrete(2)"),
+        ("actions", lambda rows: rows * 0 - 1, "outside"),
+        ("actions", lambda rows: rows * 0 + 0.5, "outside"),
+        ("rewards", lambda rows: rows * np.nan, "nan at step 0"),
+        ("rewards", lambda rows: rows[:0], "its 0 rewards"),
+        ("terminations", lambda rows: rows[-1:], "1 terminations"),
+        ("truncations", lambda rows: None, "truncations"),
+    ],
+)
+def test_a_malformed_episode_is_named(column, damage, words, recording, cli):
+    with h5py.File(shutil.copytree(recording, Path("copy")) / "data/main_data.hdf5", "a") as file:
+        if (rows := damage(file["episode_3"].pop(column)[()])) is not None:
+            file["episode_3"][column] = rows
+    output = refusal(cli, "copy")
+    assert "Episode 3 of" in output
+    assert words in output
+
+
+def test_a_continuous_action_outside_its_space_is_named(monkeypatch):
+    name = made_by_minari(gymnasium.make("Pendulum-v1"), lambda env: np.array([2.5], np.float32), monkeypatch, 1)
+    with pytest.raises(rlx.UsageError, match=r"Episode 0 .* 2\.5 at step 0, which is outside Box"):
+        train("algo=behavior_cloning", "env=pendulum", f"algo.dataset={name}", base=BRIEF)
+
+
+def test_the_largest_float_is_an_infinite_bound(recording):
+    high = np.nan_to_num(gymnasium.make("CartPole-v1").observation_space.high)
+    space = minari.serialization.serialize_space(gymnasium.spaces.Box(-high, high))
+    folder = copy_with_metadata(recording, observation_space=space)
+    assert train("algo=behavior_cloning", f"algo.dataset={folder}", base=BRIEF).failures == {}
+
+
+def test_the_package_that_arrow_needs_is_named(recording, cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    assert "pyarrow is not installed" in refusal(cli, copy_with_metadata(recording, data_format="arrow"))
+
+
+def test_minari_recovers_the_environment_of_a_recording(recording):
+    stored = minari.MinariDataset(recording / "data")
+    spec = stored.recover_environment().spec
+    assert (stored.spec.dataset_id, spec.id, spec.max_episode_steps) == ("set-v0", "CartPole-v1", 500)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        ("algo=q_learning", "env=gridworld", "env.size=3"),
+        ("algo=q_learning", "env=mdp", "env.file=one.yaml"),
+        ("algo=q_learning", "env=frozen_lake", "env.kwargs.map_name=8x8"),
+        ("algo=ppo", "env=tic_tac_toe"),
+        ("algo=ppo", *probe("Aim")),
+    ],
+)
+def test_any_kind_of_environment_is_recovered(settings, cli):
+    Path("one.yaml").write_text("{start: a, transitions: {a: {stay: {to: a}}}}")
+    assert cli("record", train(*settings, "steps=8", base=BRIEF).path, "max_steps=5", "--out", "set")[0] == 0
+    assert_recovers("set")
+
+
+def assert_recovers(folder):
+    stored = minari.MinariDataset(f"{folder}/data")
+    with stored.recover_environment() as env:
+        assert (env.observation_space, env.action_space) == (stored.observation_space, stored.action_space)
+        observation, info = env.reset(seed=0)
+        assert observation in env.observation_space
+        action = info["action_mask"].argmax() if "action_mask" in info else stored[0].actions[0]
+        assert env.step(action)[0] in env.observation_space
+
+
+def test_a_recording_among_minaris_own_has_its_path_as_its_id(recording, cli, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(Path("store").absolute()))
+    status, output = cli("record", recording.parent / "run", "--out", "store/mine/expert")
+    assert (status, "expert-v0" in output, Path("store/mine").exists()) == (2, True, False)
+    assert cli("record", recording.parent / "run", "--out", "store/mine/pole/expert-v1")[0] == 0
+    assert list(minari.list_local_datasets()) == ["mine/pole/expert-v1"]
+    assert minari.namespace.list_local_namespaces() == ["mine", "mine/pole"]
+    assert minari.load_dataset("mine/pole/expert-v1").spec.namespace == "mine/pole"

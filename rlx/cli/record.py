@@ -36,7 +36,7 @@ def run(arguments: Namespace) -> int:
     from rlx.config.schema import PlayOptions
     from rlx.config.validate import check_options
     from rlx.core.imports import import_extra
-    from rlx.envs.datasets import Episode, save_dataset
+    from rlx.envs.datasets import Episode, dataset_id, environment_spec, save_dataset
     from rlx.run.folder import check_unused, create_folder
     from rlx.trained.play import play_episodes
     from rlx.trained.policy import load_policy
@@ -49,6 +49,7 @@ def run(arguments: Namespace) -> int:
     plan = dataclasses.replace(policy.parts.evaluator, **options.changes)
     out = arguments.out or str(policy.file("dataset", "-v0"))
     check_unused(out, option="--out ")
+    dataset_id(Path(out))  # A name that Minari cannot take is refused before its folder is made.
     folder, returns, lengths = create_folder(out, ""), [], []
 
     def episodes() -> Iterator[Episode]:
@@ -58,18 +59,17 @@ def run(arguments: Namespace) -> int:
             yield episode
 
     description = f"{policy.task.name}, seed {policy.seed} after {policy.step:,} steps, with epsilon {plan.epsilon}"
-    metadata = {
-        "dataset_id": folder.name,
-        "algorithm_name": policy.parts.config.names["algo"],
-        "description": description,
-    }
+    metadata = {"algorithm_name": policy.parts.config.names["algo"], "description": description}
     try:
         with policy.in_use():
-            save_dataset(folder, policy.task, episodes(), metadata)
+            spec = environment_spec(policy.task, policy.parts.config.env)
+            save_dataset(folder, policy.task, episodes(), spec, metadata)
     except BaseException:
         shutil.rmtree(Path(folder, "data"), ignore_errors=True)  # Half a data set would pass for a whole one.
         raise
     print(f"Seed {policy.seed}, {policy.which} policy (step {policy.step:,})")
     print(f"Recorded:  {len(returns)} episode(s), {sum(lengths):,} steps, mean return {number(fmean(returns))}")
+    if spec is None:
+        print(f"Note:      {policy.task.name} is registered with objects that Minari cannot store, or recover it from.")
     print(f"Use it:    algo.dataset={shlex.quote(str(folder))}")
     return 0
