@@ -1,12 +1,15 @@
 """Dynamic programming, against the answers of Sutton and Barto (2018) and on users' own models."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from PIL import Image
 
 import rlx
+from rlx.envs.model import Model
+from rlx.tables import bellman
 
 from helpers import curve, events, probe, train, values
 
@@ -142,3 +145,56 @@ def test_an_endless_gain_with_no_discount_is_refused():
 def test_what_cannot_be_planned_is_refused(overrides, words):
     with pytest.raises(rlx.UsageError, match=words):
         plan(*overrides)
+
+
+class RawRewards:
+    clip = False
+
+    def __call__(self, outcome, *_):
+        return outcome.reward
+
+
+def random_mdp(kind, gamma, states=1200):
+    """Each of two actions leads to three states, which are random ones unless `kind` says otherwise."""
+    random = np.random.default_rng(0)
+    targets = random.integers(states, size=(states, 2, 3))
+    chain = (np.arange(states)[:, None, None] + [-1, 0, 1]).clip(0, states - 1)
+    first_of_chain = {"chain": 0, "half a chain": states // 2}.get(kind, states)
+    targets[first_of_chain:] = chain[first_of_chain:]
+    if kind == "islands":
+        targets = targets % 40 + np.arange(states)[:, None, None] // 40 * 40
+    chances = (0.98, 0.01, 0.01) if kind == "nearly certain" else (0.3, 0.4, 0.3)
+    table = [
+        [
+            [(p, -random.random(), 0.0, to, gamma == 1 and to % 400 == 0) for p, to in zip(chances, row, strict=True)]
+            for row in rows
+        ]
+        for rows in targets.tolist()
+    ]
+    model = Model.of_table(table, None, range(states), range(2))
+    return bellman.Bellman(SimpleNamespace(model=model, first_state=0), RawRewards(), gamma)
+
+
+@pytest.mark.parametrize("gamma", [0.9, 0.99999, 1])
+@pytest.mark.parametrize("kind", ["random", "nearly certain", "half a chain", "chain"])
+def test_a_large_mdp_is_solved_to_rounding_error_with_no_dense_factors(kind, gamma, monkeypatch):
+    sizes, factorise = [], bellman._factorise
+
+    def counted(system):
+        sizes.append((factors := factorise(system)).nnz)
+        return factors
+
+    monkeypatch.setattr(bellman, "_factorise", counted)
+    equations = random_mdp(kind, gamma)
+    found = equations.optimal_values()
+    assert max(sizes) < 20 * len(found)
+    monkeypatch.setattr(bellman, "_FEW_STATES", len(found))
+    np.testing.assert_allclose(found, random_mdp(kind, gamma).optimal_values(), rtol=1e-9)
+
+
+def test_the_exact_solution_ends_where_gamma_is_so_near_1_that_actions_tie(monkeypatch):
+    equations, solves = random_mdp("islands", 1 - 1e-9), iter(range(50))
+    solve = equations.solve
+    monkeypatch.setattr(equations, "solve", lambda policy: (next(solves), solve(policy))[1])
+    found = equations.optimal_values()
+    np.testing.assert_allclose(equations.action_values(found).max(axis=1), found, rtol=1e-9)

@@ -1,5 +1,6 @@
 """A user's own finite MDP, from a YAML file. docs/tabular.md has the format."""
 
+import gc
 import hashlib
 from fractions import Fraction
 from pathlib import Path
@@ -17,7 +18,7 @@ from rlx.envs.model import Model, Row, end_in
 class FileTask(FiniteTask):
     def __init__(self, *, file: InputPath, checksum: str | None, num_envs: Count, time_limit: Count | None) -> None:
         try:
-            model = _model_of(yaml.load(file.read_bytes(), _TextLoader))
+            model = _read(file)
         except OSError as error:
             raise UsageError(f"Cannot read env.file={file}: {error.strerror}.") from error
         except (UsageError, yaml.YAMLError) as error:
@@ -43,6 +44,17 @@ class _TextLoader(getattr(yaml, "CBaseLoader", yaml.BaseLoader)):  # type: ignor
                 raise UsageError(f"{name} appears a second time on line {key.start_mark.line + 1}.")
             seen.add(name)
         return super().construct_mapping(node, deep)
+
+
+def _read(file: Path) -> Model:
+    # A large file is millions of live objects, and the garbage collector would scan them over and over.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return _model_of(yaml.load(file.read_bytes(), _TextLoader))
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def _model_of(content: Any) -> Model:

@@ -1,5 +1,7 @@
 """The Bellman equations of a model, and the ways to solve them."""
 
+from functools import cached_property
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
@@ -11,6 +13,9 @@ from rlx.envs.rewards import RewardRule
 from rlx.envs.task import Outcome, Task
 
 _TIE = 1e-10  # Of the largest value.
+_FEW_STATES = 1_000  # Even dense factors are cheap.
+_ROUNDING = 4 * np.finfo(float).eps
+_MOST_REFINEMENTS = 30  # Each aims at two more digits, which rounding allows even where γ is very near 1.
 
 
 class Bellman:
@@ -53,10 +58,28 @@ class Bellman:
         mixing = sparse.csr_array(
             (policy.ravel()[pairs].astype(float), (pairs // actions, pairs)), (states, policy.size)
         )
-        system = (sparse.eye_array(states) - self.gamma * (mixing @ self._transitions)).tocsc()
-        # The diagonal dominates, so no pivoting is needed, and the order that keeps a grid sparse can be kept.
-        factors = linalg.splu(system, "MMD_AT_PLUS_A", 0.0, panel_size=4, options={"SymmetricMode": True})
-        return factors.solve(mixing @ self._reward)
+        system, rewards = sparse.eye_array(states) - self.gamma * (mixing @ self._transitions), mixing @ self._reward
+        if self._factors_fill_in and (values := _solve_iteratively(system.tocsr(), rewards)) is not None:
+            return values
+        return _factorise(system).solve(rewards)
+
+    @cached_property
+    def _factors_fill_in(self) -> bool:
+        """LU factors stay sparse for chains and grids. Where transitions lead anywhere, they take cubic time."""
+        states = self.model.states
+        if self.model.grid or states <= _FEW_STATES:
+            return False
+        entries = self._transitions.tocoo()
+        graph = sparse.csr_array((entries.data, (entries.row // self.model.actions, entries.col)), (states, states))
+        graph += graph.T
+        # A state that most others lead to, such as a restart, adds only one row and column to the factors.
+        degrees = np.diff(graph.indptr)
+        ordinary = np.flatnonzero(degrees <= max(np.sqrt(states), 10 * degrees.mean()))
+        graph = graph[ordinary][:, ordinary]
+        rank = np.argsort(csgraph.reverse_cuthill_mckee(graph, symmetric_mode=True))
+        rows, columns = graph.nonzero()
+        # A square grid's bandwidth is about the root of its states.
+        return bool(np.abs(rank[rows] - rank[columns]).max(initial=0) > 5 * np.sqrt(states))
 
     def best_actions(self, values: Array) -> Array:
         q = self.action_values(values)
@@ -80,12 +103,16 @@ class Bellman:
         """By policy iteration, which is exact."""
         self.check_solvable()
         way_out = self._way_out(self.model.legal)
-        policy: Array | None = np.eye(self.model.actions)[
-            np.where(way_out >= 0, way_out, self.model.legal.argmax(axis=1))
-        ]
-        while policy is not None:
+        policy = np.eye(self.model.actions)[np.where(way_out >= 0, way_out, self.model.legal.argmax(axis=1))]
+        # With γ very near 1, ties and rounding could lead round a cycle of policies. So an action stays until it is
+        # beaten, and no policy is tried twice.
+        seen = set()
+        while (key := hash(policy.tobytes())) not in seen:
+            seen.add(key)
             values = self.solve(policy)
-            policy = self.improve(values, policy)
+            if (better := self.improve(values, policy)) is not None:
+                is_beaten = (policy > self.best_actions(values)).any(axis=1, keepdims=True)
+                policy = np.where(is_beaten, better, policy) if self.gamma < 1 else better
         return values
 
     def check_solvable(self) -> None:
@@ -109,6 +136,32 @@ class Bellman:
         graph = sparse.csr_array((np.ones(len(origin)), (origin, target)), shape=(end + 1, end + 1))
         via = csgraph.breadth_first_order(graph, end)[1][:states]
         return np.where(via >= 0, pairs[(via - states).clip(min=0)] % actions, -1)
+
+
+def _factorise(system: sparse.sparray) -> linalg.SuperLU:
+    # The diagonal dominates, so no pivoting is needed, and the order that keeps a grid sparse can be kept.
+    return linalg.splu(system.tocsc(), "MMD_AT_PLUS_A", 0.0, panel_size=4, options={"SymmetricMode": True})
+
+
+def _solve_iteratively(system: sparse.csr_array, rewards: Array) -> Array | None:
+    """By a Krylov method, until the residual is down to rounding error, as LU's is. None if it does not get there."""
+    # The preconditioner solves exactly for a spanning tree of the likeliest transitions, whose factors do not fill in.
+    # That takes care of long chains and nearly certain moves, on which a Krylov method alone is slow.
+    roots = abs(system / system.diagonal()[:, None]).sqrt()  # Their sum favours links that go both ways.
+    tree = csgraph.minimum_spanning_tree(-sparse.triu(roots + roots.T, k=1)).astype(bool)
+    factors = _factorise(system * (tree + tree.T + sparse.eye_array(len(rewards), dtype=bool)))
+    preconditioner = linalg.LinearOperator(system.shape, factors.solve, dtype=float)
+    values, residual, magnitudes = np.zeros(len(rewards)), rewards, abs(system)
+    noise = _ROUNDING * np.sqrt(np.diff(system.indptr))  # A longer row's sum has more rounding error.
+    for _ in range(_MOST_REFINEMENTS):
+        if (np.abs(residual) <= noise * (magnitudes @ np.abs(values)).max()).all():
+            return values
+        if not np.isfinite(scale := np.abs(residual).max()):
+            break
+        step, _ = linalg.gcrotmk(system, residual / scale, rtol=1e-2, maxiter=20, M=preconditioner)
+        values += scale * step
+        residual = rewards - system @ values
+    return None
 
 
 @compiled
