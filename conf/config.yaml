@@ -42,7 +42,8 @@ checkpoint:
 # so a file of your own is never overruled.
 suggested:
   gamma: 0.99
-  steps: 100_000
+  steps: 100_000          # A budget that is given takes its place, so that the schedules span it.
+  epsilon_steps: 100_000  # ε's horizon, where the budget is no shorter.
   episodes: null
   num_envs: 8
   hidden: [64, 64]

@@ -14,16 +14,18 @@ from rlx.run.training import resume_run, start_run
 def train(*overrides: str, config_dir: str | Path | None = None, quiet: bool = False) -> RunResult:
     """Train one run, as in `train("algo=double_dqn", "env=cartpole", "seeds=3")`."""
     config = check_config(compose(overrides, Catalog(Path(config_dir) if config_dir else None)))
-    return _pass_on_signal(start_run(config, Progress() if quiet else TerminalProgress()))
+    return _pass_on_stop(start_run(config, Progress() if quiet else TerminalProgress()))
 
 
 def resume(run: str | Path, *overrides: str, quiet: bool = False) -> RunResult:
     """Continue a run or, with `"steps=…"`, extend it."""
-    return _pass_on_signal(resume_run(Path(run), values_of(overrides), Progress() if quiet else TerminalProgress()))
+    return _pass_on_stop(resume_run(Path(run), values_of(overrides), Progress() if quiet else TerminalProgress()))
 
 
-def _pass_on_signal(result: RunResult) -> RunResult:
-    """The run has saved itself. The calling program should now stop as it would have."""
+def _pass_on_stop(result: RunResult) -> RunResult:
+    """The run has written down how it stands. The calling program should now stop as it would have."""
+    if result.error:
+        raise result.error
     if result.signal:
         signal.raise_signal(result.signal)
     return result

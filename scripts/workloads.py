@@ -214,11 +214,11 @@ class FullReplay(Workload):
         from rlx.config.compose import compose
         from rlx.config.validate import check_config
         from rlx.run.build import build
-        from rlx.run.torch_scope import TorchScope
+        from rlx.run.process_state import ProcessState
 
         parts = build(check_config(compose([*self.lines(setting), "replay.capacity=1e6", "algo.learning_starts=0"])))
         algorithm, replay, generator = parts.algorithm, parts.algorithm.replay, np.random.default_rng(0)
-        with algorithm, TorchScope(parts.config):
+        with ProcessState(parts.config), algorithm:
             played = [algorithm.collector.step(generator.integers(6, size=setting.envs)) for _ in range(100)]
             for index in range(replay.capacity // setting.envs):
                 replay.add(played[index % len(played)])

@@ -15,6 +15,7 @@ from tensorboard.backend.event_processing.event_file_loader import LegacyEventFi
 import rlx
 from rlx.config.catalog import Catalog
 from rlx.config.compose import compose
+from rlx.config.schema import flatten
 from rlx.config.validate import check_config
 from rlx.games.boards import Boards
 from rlx.run.archive import StoredArray, read_archive
@@ -42,6 +43,10 @@ QUICK_ATARI = (*QUICK, "env.num_envs=2", "algo.train_every=32", "algo.batch_size
 
 def probe(name):
     return "env=gym", f"env.id=probes:{name}-v0"
+
+
+def habit(name, **kwargs):
+    return "env=gym", f"env.id=habits:{name}-v0", *(f"env.kwargs.{key}={value}" for key, value in kwargs.items())
 
 
 needs_gnu_go = pytest.mark.skipif(not shutil.which("gnugo", path=f"{os.environ['PATH']}:/usr/games"), reason="no gnugo")
@@ -73,6 +78,14 @@ def config_of(*overrides):
     return check_config(compose(overrides))
 
 
+def horizons(*overrides):
+    """Pins the schedules of this run, so that a shorter one that is extended equals it."""
+    settings = flatten(config_of(*overrides).model_dump(include={"algo", "replay"}))
+    return [
+        f"{key}={value}" for key, value in settings.items() if key.endswith((".steps", "head_start", "value.games"))
+    ]
+
+
 @cache
 def family_of(algo):
     return config_of(f"algo={algo}").algo["_target_"].rpartition(":")[2]
@@ -96,6 +109,12 @@ def advanced(algorithm, steps):
 
 def train(*overrides, base=QUICK):
     return rlx.train(*base, *overrides, quiet=True)
+
+
+def extended(*overrides, first, then, base=QUICK):
+    """A run that ends at `first` steps and is resumed to `then`, with the horizons of a straight one."""
+    run = train(*overrides, *horizons(*base, *overrides, f"steps={then}"), f"steps={first}", base=base).path
+    return rlx.resume(run, f"steps={then}", quiet=True).path
 
 
 def latest(*overrides):
@@ -144,12 +163,12 @@ def leaves(tree, path=""):
 def final_state(run):
     """All that the algorithm saved: weights, optimizer, replay, priorities, streams and environments."""
     (file,) = Path(run, "checkpoints").iterdir()
-    with read_archive(file) as stored:
+    with read_archive(file, "checkpoint") as stored:
         return dict(leaves(stored["algorithm"]))
 
 
 def weights(run, seed=0, which="last"):
-    with read_archive(Path(run, f"seed_{seed}", f"policy_{which}.npz")) as stored:
+    with read_archive(Path(run, f"seed_{seed}", f"policy_{which}.npz"), "policy") as stored:
         return np.concatenate([array.read().ravel() for array in stored["network"].values()])
 
 

@@ -14,7 +14,7 @@ from torch import nn
 
 def register(time_limit=None):
     def decorate(cls):
-        gymnasium.register(f"{cls.__name__}-v0", f"{__name__}:{cls.__name__}", max_episode_steps=time_limit)
+        gymnasium.register(f"{cls.__name__}-v0", f"{cls.__module__}:{cls.__name__}", max_episode_steps=time_limit)
         return cls
 
     return decorate
@@ -158,6 +158,29 @@ class Forbidden(Probe):
         return {"action_mask": np.array([1, 0, 1], np.int8)}
 
 
+@register()
+class Temptation(Probe):
+    """One step. Action 2 pays 100 and is not legal, and action 1 pays 1. `given` says where the mask is."""
+
+    action_space = spaces.Discrete(3)
+
+    def __init__(self, given="method"):
+        self.given = given
+        if given == "observation":
+            self.observation_space = spaces.Dict(observation=Probe.observation_space, action_mask=spaces.MultiBinary(3))
+        if given == "method":
+            self.action_masks = lambda: np.array([True, True, False])
+
+    def observe(self):
+        seen = super().observe()
+        return (
+            {"observation": seen, "action_mask": np.array([1, 1, 0], np.int8)} if self.given == "observation" else seen
+        )
+
+    def act(self, action):
+        return [0.0, 1.0, 100.0][action], True
+
+
 @register(time_limit=10)
 class Fragile(Probe):
     """Goes wrong on the 41st step of one copy, the `victim`-th to be stepped, unless a file `mended` exists."""
@@ -172,7 +195,7 @@ class Fragile(Probe):
         return self.steps == 41 and self.number == self.victim and not Path("mended").exists()
 
     def act(self, action):
-        if self.steps == 0:
+        if self.steps == 1:  # The copy that rlx tries before a run takes only one step.
             self.number, Fragile.stepped = Fragile.stepped, Fragile.stepped + 1
         self.steps += 1
         if self.is_broken:

@@ -101,3 +101,22 @@ class Relay(ParallelEnv):
 
     def render(self):
         return np.full((8, 8, 3), 40 * self._time, np.uint8)
+
+
+class Nameless(Leavers):
+    def __init__(self):
+        pass
+
+    def reset(self, seed=None, options=None):
+        self.agents = ["stayer"]
+        return self._observe(), {}
+
+
+class Overgrown(Leavers):
+    def _observe(self):
+        return {agent: np.ones(2, np.float32) for agent in self.agents}
+
+
+class OldStep(Leavers):
+    def step(self, actions):
+        return super().step(actions)[:4]

@@ -129,4 +129,4 @@ def test_users_text_stays_text():
     comparison.compare([Path("runs")], "out")
     with Path("out/summary.csv").open() as file:
         assert [row["env.kwargs.note"][:5] for row in csv.DictReader(file)] == ["plain", "'=SUM"]
-    assert len(list(Path("out/tensorboard/CartPole-v1").glob("*/events*"))) == 2
+    assert len(list(Path("out/tensorboard/CartPole-v1").glob("*/events*.0.rlx"))) == 2

@@ -49,7 +49,7 @@ def places(x):
 # These keep torch's way with NaN and infinities too.
 EXACT_CASES = {
     "arithmetic": lambda x, y: (x.add(y, alpha=2), x.sub(y[:1], alpha=3), 1 - x, x * y, x / y, -x, x.abs(), x.floor()),
-    "functions": lambda x, y: (x.exp(), x.tanh(), x.relu(), x.sign(), x.nan_to_num(2)),
+    "functions": lambda x, y: (x.exp(), x.log(), x.tanh(), x.relu(), x.sign(), x.nan_to_num(2)),
     "bounds": lambda x, y: (x.clamp(-1, 2), x.clamp(max=0.5), x.clamp(-y.abs(), y.abs()), x.maximum(y)),
     "comparisons": lambda x, y: (x < y, x <= 0, (x > y) & (x >= 1), (x == y) | (y < 0), torch.where(x > 0, y, 7.0)),
     "maxima": lambda x, y: (x.max(-1), x.max(0, keepdim=True), x.argmax(1), x.amax((0, 2))),

@@ -26,6 +26,7 @@ from helpers import (
     config_of,
     family_of,
     final_state,
+    horizons,
     rows,
     train,
     weights,
@@ -73,7 +74,8 @@ def trained(algo, family, request):
     own = [f"algo={algo}", f"steps={family.steps}"]
     if algo == "behavior_cloning":
         own.append(f"algo.dataset={request.getfixturevalue('recording')}")
-    return lambda *overrides: train(*own, *overrides, base=family.overrides).path
+    pinned = horizons(*family.overrides, *own)
+    return lambda *overrides: train(*own, *pinned, *overrides, base=family.overrides).path
 
 
 @pytest.mark.parametrize("file", sorted(f"{file.parent.name}/{file.stem}" for file in ROOT.glob("conf/tuned/*/*.yaml")))

@@ -13,10 +13,8 @@ import numpy as np
 import pytest
 from minari.data_collector import EpisodeBuffer
 
-import rlx
-
 import probes
-from helpers import BRIEF, QUICK_ATARI, assert_same_run, latest, probe, train
+from helpers import BRIEF, QUICK_ATARI, assert_same_run, extended, latest, probe, train
 
 
 def made_by_minari(env, policy, monkeypatch, episodes=40):
@@ -101,9 +99,7 @@ def test_a_pretrained_table_knows_the_experts_values(cli):
 
 def test_a_pretrained_run_resumes_exactly(recording):
     settings = ("algo=double_dqn", f"algo.dataset={recording}", "algo.pretrain_updates=20", "seeds=2")
-    straight, stopped = train(*settings).path, train(*settings, "steps=320").path
-    rlx.resume(stopped, "steps=640", quiet=True)
-    assert_same_run(straight, stopped, seeds=2)
+    assert_same_run(train(*settings).path, extended(*settings, first=320, then=640), seeds=2)
 
 
 @pytest.mark.parametrize("algo", ["behavior_cloning", "dqn"])
@@ -162,12 +158,6 @@ def test_a_malformed_episode_is_named(column, damage, words, recording, cli):
     output = refusal(cli, "copy")
     assert "Episode 3 of" in output
     assert words in output
-
-
-def test_a_continuous_action_outside_its_space_is_named(monkeypatch):
-    name = made_by_minari(gymnasium.make("Pendulum-v1"), lambda env: np.array([2.5], np.float32), monkeypatch, 1)
-    with pytest.raises(rlx.UsageError, match=r"Episode 0 .* 2\.5 at step 0, which is outside Box"):
-        train("algo=behavior_cloning", "env=pendulum", f"algo.dataset={name}", base=BRIEF)
 
 
 def test_the_largest_float_is_an_infinite_bound(recording):

@@ -61,7 +61,7 @@ def test_every_command_is_accepted(page, cli, monkeypatch):
     monkeypatch.setattr("rlx.run.training.start_run", check_groups)
     monkeypatch.setattr("rlx.sweep.processes.job_context", lambda: None)
     monkeypatch.setattr(
-        "rlx.sweep.sweeping.check_job", lambda job, _, catalog, **__: check_groups(check_config(compose(job, catalog)))
+        "rlx.sweep.sweeping.check_job", lambda job, _, catalog, __: check_groups(check_config(compose(job, catalog)))
     )
     for work in ("trained.policy.load_policy", "analysis.comparison.compare", "estimation.estimator.estimate"):
         monkeypatch.setattr(f"rlx.{work}", accept)

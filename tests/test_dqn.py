@@ -6,7 +6,19 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 import rlx
 
 import probes
-from helpers import QUICK, QUICK_ATARI, advanced, algorithms_of, assert_same_run, curve, parts_of, probe, summary, train
+from helpers import (
+    QUICK,
+    QUICK_ATARI,
+    advanced,
+    algorithms_of,
+    assert_same_run,
+    curve,
+    extended,
+    parts_of,
+    probe,
+    summary,
+    train,
+)
 
 ALGORITHMS = algorithms_of("DQN")
 FAST_LEARNING = (
@@ -155,9 +167,7 @@ def test_returns_beyond_the_atoms_are_reported():
 def test_overlapped_work_gives_the_same_run_on_one_thread_or_two_and_resumes():
     fast = (*QUICK_ATARI, "algo=fast_dqn", "env=breakout", "algo.train_every=2", "algo.target_every=25", "steps=160")
     fast += ("eval.every=80", "log.every=40")
-    inline, threaded = train(*fast, "threads=1"), train(*fast, "threads=2", "steps=80")
-    rlx.resume(threaded.path, "steps=160", quiet=True)
-    assert_same_run(inline.path, threaded.path)
+    assert_same_run(train(*fast, "threads=1").path, extended(*fast, "threads=2", first=80, then=160))
 
 
 @pytest.mark.parametrize(
@@ -225,3 +235,14 @@ def test_an_update_stays_on_its_device_and_reads_nothing_back(overrides, monkeyp
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_learning_on_a_gpu():
     assert predicted(*probe("Forever"), "device=cuda", "replay=prioritized") == pytest.approx(10, rel=0.03)
+
+
+def test_rainbow_prioritises_by_the_divergence_even_where_the_means_agree():
+    settings = ("algo.v_min=-1", "algo.v_max=1", "algo.atoms=3", "algo.batch_size=8", "algo.dueling=false")
+    algorithm = parts_of("algo=rainbow", *settings).algorithm
+    same = {"reward": np.zeros((1, 8), np.float32), "discount": np.ones((1, 8), np.float32)}
+    _, update = one_update(algorithm, **same)
+    for network, masses in ((algorithm.network, [0.25, 0.5, 0.25]), (algorithm.update.target, [0.4, 0.2, 0.4])):
+        network.weights.zero_()
+        network.by_name()["head.plain.bias"][0] = torch.tensor(2 * masses).log()
+    assert update().numpy() == pytest.approx(0.8 * np.log(0.4 / 0.25) + 0.2 * np.log(0.2 / 0.5), rel=1e-5)

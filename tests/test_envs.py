@@ -4,8 +4,9 @@ import pytest
 
 from rlx.envs.atari import rom_name
 from rlx.envs.classic import BATCHED
+from rlx.run.build import build
 
-from helpers import advanced, parts_of
+from helpers import advanced, config_of, parts_of
 
 SMALL = ("env.num_envs=1", "network.hidden=[8]")
 ONE = np.ones(1, bool)
@@ -117,3 +118,18 @@ def test_sticky_actions_are_off_unless_asked_for():
 @pytest.mark.parametrize("name", ["SpaceInvaders", "space-invaders", "ALE/SpaceInvaders-v5"])
 def test_a_game_may_be_spelt_in_any_usual_way(name):
     assert rom_name(name) == "space_invaders"
+
+
+@pytest.mark.parametrize(
+    ("overrides", "sticky"),
+    [
+        ("env.game=pong", 0),
+        ("env.game=ALE/Pong-v5", 0.25),
+        ("env.game=PongNoFrameskip-v4", 0),
+        ("env.game=PongNoFrameskip-v0", 0.25),
+        ("env.game=ALE/Pong-v5 env.sticky_actions=0.1", 0.1),
+    ],
+)
+def test_an_id_means_what_gymnasium_means_by_it(overrides, sticky):
+    parts = build(config_of(*SMALL, "env=atari", "network=mlp", *overrides.split()))
+    assert parts.evaluator.task.sticky_actions == parts.config.env["sticky_actions"] == sticky

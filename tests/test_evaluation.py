@@ -5,7 +5,7 @@ import pytest
 
 from rlx.evaluation.episodes import DEFAULT_CAP
 
-from helpers import QUICK, parts_of, probe
+from helpers import QUICK, parts_of, probe, rows
 
 
 def evaluate(value_of, *overrides, action_of=lambda observation: np.zeros(len(observation), int)):
@@ -59,3 +59,18 @@ def test_every_episode_is_played_and_each_is_different():
 
     assert evaluator(policy, [0, 1], 1).returns.shape == (2, 60)
     assert len(set(starts)) >= 120
+
+
+@pytest.mark.parametrize("gamma", [0.5, 0.99, 0.9999])
+@pytest.mark.parametrize("name", ["Forever", "CutsItself", "BreaksPastLimit", "Endless"])
+def test_values_that_are_all_too_high_show_that_gap_whoever_cuts_the_episode(name, gamma):
+    truth, overrides = 1 / (1 - gamma), (*probe(name), f"algo.gamma={gamma}", "eval.max_steps=20")
+    metrics = evaluate(lambda observation: np.full(len(observation), truth + 10), *overrides)
+    assert (metrics["value/overestimation"], metrics["value/realised"]) == pytest.approx((10, truth), rel=1e-4)
+
+
+def test_where_nothing_is_known_no_gap_is_logged_and_the_run_says_why(cli):
+    status, output = cli("train", *QUICK, *probe("CutsItself"), "algo.gamma=1", "run_dir=run")
+    assert (status, output.count("No realised value")) == (0, 1)
+    assert {tag for _, tag, _ in rows("run") if tag.startswith("value/")} == {"value/predicted"}
+    assert "No realised value" in cli("eval", "run", "video=false")[1]

@@ -14,7 +14,18 @@ from rlx.replay.buffer import Replay
 from rlx.replay.ring import DeviceRing
 from rlx.run.changes import apply_changes
 
-from helpers import QUICK, QUICK_ATARI, QUICK_ON_POLICY, advanced, assert_same_run, final_state, parts_of, train
+from helpers import (
+    QUICK,
+    QUICK_ATARI,
+    QUICK_ON_POLICY,
+    advanced,
+    assert_same_run,
+    extended,
+    final_state,
+    horizons,
+    parts_of,
+    train,
+)
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 PONG = (*QUICK_ATARI, "env=pong", "env.time_limit=20", "steps=192", "replay.capacity=100", "eval.every=0")
@@ -62,7 +73,10 @@ def test_a_users_network_is_captured_only_if_it_says_so(network, allowed):
 
 @pytest.mark.parametrize("overrides", [(*QUICK, "algo.n_step=3", "replay.capacity=100", "steps=192"), PONG])
 def test_a_replay_of_tensors_learns_the_same_and_resumes_from_one_of_arrays(overrides, monkeypatch):
-    arrays, stopped = train(*overrides, base=()).path, train(*overrides, "steps=128", base=()).path
+    arrays, stopped = (
+        train(*overrides, base=()).path,
+        train(*overrides, *horizons(*overrides), "steps=128", base=()).path,
+    )
     made = []
 
     def ring(*arguments):
@@ -88,9 +102,8 @@ def test_graphs_learn_what_plain_kernels_do(overrides):
 
 @needs_gpu
 def test_a_run_with_graphs_resumes_exactly():
-    straight, stopped = (train("device=cuda", "compile=true", f"steps={steps}").path for steps in (640, 320))
-    rlx.resume(stopped, "steps=640", quiet=True)
-    assert_same_run(straight, stopped)
+    settings = ("device=cuda", "compile=true")
+    assert_same_run(train(*settings).path, extended(*settings, first=320, then=640))
 
 
 def test_a_run_that_moves_to_a_gpu_does_not_bring_the_fast_paths_unasked(monkeypatch):

@@ -8,7 +8,7 @@ import pytest
 import rlx
 from rlx.envs.matrix import deviation_gains
 
-from helpers import QUICK_TEAM, advanced, assert_same_run, curve, final_state, latest, parts_of, train
+from helpers import QUICK_TEAM, advanced, assert_same_run, curve, extended, final_state, latest, parts_of, train
 from teams import Relay
 
 RELAY = ("env=pettingzoo", "env.id=teams:Relay", "threads=1")
@@ -85,9 +85,7 @@ def test_each_agent_learns_from_its_own_reward_within_its_mask():
 def test_environments_in_other_processes_give_the_same_run_and_resume():
     alone, shared = (train("algo=mappo", f"threads={count}", base=QUICK_TEAM).path for count in (1, 2))
     assert final_state(alone) == final_state(shared)
-    stopped = train("algo=mappo", "threads=2", "steps=320", base=QUICK_TEAM).path
-    rlx.resume(stopped, "steps=640", quiet=True)
-    assert_same_run(shared, stopped)
+    assert_same_run(shared, extended("algo=mappo", "threads=2", first=320, then=640, base=QUICK_TEAM))
 
 
 @pytest.mark.parametrize(("crash", "message"), [("raise", "ZeroDivisionError"), ("exit", "ended, with status 3")])

@@ -15,6 +15,7 @@ from helpers import (
     advanced,
     algorithms_of,
     assert_same_run,
+    extended,
     latest,
     parts_of,
     probe,
@@ -151,9 +152,8 @@ def test_continuous_actions_are_learned_and_exported_with_their_normalisation(al
     ],
 )
 def test_it_resumes_exactly_in_the_middle_of_a_rollout(overrides):
-    straight, stopped = (train(*overrides, f"steps={steps}", base=QUICK_ON_POLICY).path for steps in (400, 320))
-    rlx.resume(stopped, "steps=400", quiet=True)
-    assert_same_run(straight, stopped)
+    straight = train(*overrides, "steps=400", base=QUICK_ON_POLICY).path
+    assert_same_run(straight, extended(*overrides, first=320, then=400, base=QUICK_ON_POLICY))
 
 
 def test_a_baseline_lowers_the_measured_variance_and_measuring_changes_nothing():

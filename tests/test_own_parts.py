@@ -18,7 +18,7 @@ from rlx.config.validate import check_config
 from rlx.run.build import build
 
 import probes
-from helpers import QUICK, QUICK_ATARI, advanced, curve, finish, parts_of, probe, start, train
+from helpers import QUICK, QUICK_ATARI, QUICK_ON_POLICY, advanced, curve, finish, habit, parts_of, probe, start, train
 
 CUSTOM = ("network=custom", "network._target_=probes:Regularised")
 
@@ -189,3 +189,26 @@ def test_the_python_api_trains_and_plays():
     env = gymnasium.make("Blackjack-v1")
     assert env.action_space.contains(policy(env.reset(seed=0)[0]))
     assert isinstance(policy.module, torch.nn.Module)
+
+
+def test_whole_number_actions_are_exported_as_the_environment_takes_them(cli):
+    run = train("algo=ppo", *habit("WholeDial"), "steps=1600", base=QUICK_ON_POLICY).path
+    assert "action, int64" in cli("export", run, "--out", "policy.onnx")[1]
+    (action,) = onnxruntime.InferenceSession("policy.onnx").run(
+        ["action"], {"observation": np.ones((1, 1), np.float32)}
+    )
+    assert (action.dtype, action.tolist()) == (np.int64, [rlx.load_policy(run)([1]).tolist()])
+
+
+@pytest.mark.parametrize(
+    "overrides", [("algo=fast_dqn", "env=pong"), ("network=resnet", *probe("Guess"), "env.kwargs.kind=pixels")]
+)
+def test_the_other_built_in_networks_export(overrides, cli):
+    status, output = cli("export", train(*overrides, "steps=16", "env.num_envs=2").path)
+    assert status == 0, output
+
+
+def test_an_environment_that_cannot_draw_still_gets_its_score(cli):
+    status, output = cli("eval", train(*habit("Blind")).path)
+    assert (status, "Return:" in output) == (0, True)
+    assert output.splitlines()[-1].startswith("Video:   none. habits:Blind-v0 cannot draw its frames: RuntimeError")

@@ -21,6 +21,7 @@ from helpers import (
     assert_same_run,
     curve,
     finish,
+    horizons,
     probe,
     start,
     summary,
@@ -174,7 +175,7 @@ def test_a_damaged_only_checkpoint_is_refused_and_loses_nothing_more(cli):
 
 
 def test_a_full_disk_leaves_the_last_checkpoint_usable(cli, monkeypatch):
-    run = train("steps=320").path
+    run = train(*horizons(*QUICK), "steps=320").path
 
     def fail(*arguments, **options):
         raise OSError(errno.ENOSPC, "No space left on device")

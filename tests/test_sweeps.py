@@ -1,13 +1,14 @@
+import shutil
 import signal
 from pathlib import Path
 
 import pytest
 import yaml
 
-from rlx.sweep import local
+from rlx.sweep import local, plan
 from rlx.sweep.local import share_machine
 
-from helpers import QUICK, assert_same_run, events, finish, probe, start, summary, train, wait_until
+from helpers import QUICK, assert_same_run, events, finish, horizons, probe, start, summary, train, wait_until
 
 
 def test_a_sweep_ranks_its_jobs_and_each_is_the_run_that_it_would_be_alone(cli):
@@ -97,7 +98,9 @@ def test_optuna_maximises_the_return():
 
 def test_a_sweep_runs_through_submitit_and_resumes_through_it():
     launcher = ("hydra/launcher=submitit_local", "hydra.launcher.timeout_min=5")
-    status, output = finish(start("train", "-m", *QUICK, *launcher, "seed=0,1", "steps=320", "run_dir=sweep"))
+    status, output = finish(
+        start("train", "-m", *QUICK, *launcher, *horizons(*QUICK), "seed=0,1", "steps=320", "run_dir=sweep")
+    )
     assert status == 0, output
     status, output = finish(start("resume", "sweep", "steps=640"))
     assert (status, "through submitit_local" in output) == (0, True)
@@ -113,3 +116,48 @@ def test_an_experiment_is_a_sweep_that_ends_with_its_comparison(cli):
     assert [config["names"]["algo"] for config in configs] == ["naive_dqn", "dqn", "double_dqn"]
     assert "overestimation  " in output
     assert list(Path("outputs").glob("comparison*/*/value.pdf"))
+
+
+def test_a_glob_is_a_sweep_over_the_options_that_it_matches(cli):
+    assert cli("train", "-m", *QUICK, "steps=16", "algo=glob(d*_dqn)", "run_dir=sweep")[0] == 0
+    assert sorted(job.name for job in Path("sweep").glob("?_*")) == ["0_algo=double_dqn", "1_algo=dueling_dqn"]
+    assert "matches nothing" in cli("train", "-m", "algo=glob(x*)")[1]
+
+
+def interrupt_at_config(monkeypatch, number):
+    written, write = [], plan.write_yaml
+
+    def write_or_stop(path, content):
+        written.extend([path] * (path.name == "config.yaml"))
+        if len(written) == number:
+            raise KeyboardInterrupt
+        write(path, content)
+
+    monkeypatch.setattr(plan, "write_yaml", write_or_stop)
+
+
+def test_a_sweep_that_is_stopped_while_it_is_written_or_extended_loses_no_job(cli, monkeypatch):
+    def steps():
+        return [summary(f"sweep/{number}_algo.lr=0.{number + 1}")["steps"] for number in range(3)]
+
+    for command, expected in [
+        (("train", "-m", *QUICK, "steps=16", "algo.lr=0.1,0.2,0.3", "run_dir=sweep"), 16),
+        (("resume", "sweep", "steps=32"), 32),
+    ]:
+        with monkeypatch.context() as patch:
+            interrupt_at_config(patch, 2)
+            assert cli(*command)[0] == 130
+        assert cli("resume", "sweep")[0] == 0
+        assert steps() == [expected] * 3
+
+    shutil.copytree("sweep/0_algo.lr=0.1", "sweep/0_algo.lr=0.1.bak")
+    with monkeypatch.context() as patch:
+        patch.setattr("rlx.sweep.sweeping.run_locally", lambda *arguments: signal.SIGINT)
+        assert "rlx resume sweep" in cli("resume", "sweep", "steps=48")[1]
+    assert cli("resume", "sweep")[0] == 0
+    assert (steps(), summary("sweep/0_algo.lr=0.1.bak")["steps"]) == ([48] * 3, 32)
+
+    assert "below the 48 steps" in cli("resume", "sweep", "steps=8")[1]
+    shutil.rmtree("sweep/2_algo.lr=0.3/checkpoints")
+    assert "no checkpoint" in cli("resume", "sweep", "steps=64")[1]
+    assert "nothing left to do" in cli("resume", "sweep")[1]

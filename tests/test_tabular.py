@@ -11,7 +11,7 @@ import pytest
 
 import rlx
 
-from helpers import BRIEF, assert_same_run, latest, parts_of, probe, train, values
+from helpers import BRIEF, assert_same_run, extended, latest, parts_of, probe, train, values
 
 STEADY = ("algo.lr_schedule.end=1", "algo.gamma=0.5")
 TD_METHODS = ["sarsa", "expected_sarsa", "q_learning", "double_q_learning"]
@@ -84,9 +84,8 @@ def test_q_learning_reaches_the_exact_values():
     ],
 )
 def test_a_stepped_environment_resumes_exactly_and_exports(overrides, cli):
-    straight, stopped = (train(*overrides, f"steps={steps}", "seeds=2", base=BRIEF).path for steps in (640, 320))
-    rlx.resume(stopped, "steps=640", quiet=True)
-    assert_same_run(straight, stopped, seeds=2)
+    stopped = extended(*overrides, "seeds=2", first=320, then=640, base=BRIEF)
+    assert_same_run(train(*overrides, "seeds=2", base=BRIEF).path, stopped, seeds=2)
     assert cli("export", stopped)[0] == 0
 
 

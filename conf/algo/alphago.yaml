@@ -18,7 +18,10 @@ algo:
   # Each stage learns from so many `positions` for each of its `games`, while its lr falls to a twentieth.
   cloning: {games: 12_000, positions: 64, lr: 3e-3}
   self_play: {games: 8_000, positions: 16, lr: 3e-4}
-  value: {games: 40_000, positions: 16, lr: 2e-3}
+  value:
+    games: ${rlx.rest:${steps},${suggested.games_before_value},40_000}  # What a budget that is given leaves.
+    positions: 16
+    lr: 2e-3
   rollout_lr: 0.03
   pool_every: 512       # Games of self-play between frozen copies.
   pool_size: 16
@@ -38,5 +41,7 @@ eval:
   every: auto
 
 suggested:
-  steps: ${rlx.sum:${algo.records.games},${algo.cloning.games},${algo.self_play.games},${algo.value.games}}
+  games_to_record: ${rlx.if:${algo.records.folder},0,${algo.records.games}}
+  games_before_value: ${rlx.sum:${suggested.games_to_record},${algo.cloning.games},${algo.self_play.games}}
+  steps: ${rlx.sum:${suggested.games_before_value},${algo.value.games}}
   num_envs: 64

@@ -28,7 +28,7 @@ algo:
   epsilon:
     start: 1.0
     end: 0.05
-    steps: 20_000
+    steps: ${rlx.min:${suggested.epsilon_steps},${suggested.steps}}
     decay: linear       # Or multiplicative.
   learning_starts: 1_000
   train_every: 4        # Steps between rounds of learning, whatever env.num_envs is.
@@ -39,17 +39,18 @@ algo:
   lr_schedule:          # A factor on lr.
     start: 1.0
     end: 0.05
-    steps: 100_000
+    steps: ${rlx.sum:${suggested.steps},${rlx.if:${algo.dataset},${algo.head_start},0}}
     decay: linear
   adam_eps: 1e-8
   max_grad_norm: 10.0   # For each seed; null for no clipping.
   average_steps: 0      # Evaluate and save a moving average of the weights, over about so many steps.
   dataset: null         # A Minari data set of expert play, to pretrain on: its folder or its id.
   pretrain_updates: 2_000
-  head_start: ${algo.epsilon.steps}  # The schedules then begin so many steps in, past the random play.
+  head_start: ${oc.select:algo.epsilon.steps,0}  # The schedules then begin so many steps in, past the random play.
   expert_every: 1       # Afterwards, one more update on it in every so many rounds; 0 for none.
   margin: 0.8           # By how much the expert's action should beat the others.
 
 suggested:
+  epsilon_steps: 20_000
   layer_norm: true
   loss: {none: squared}

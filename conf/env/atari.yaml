@@ -13,7 +13,7 @@ env:
   resize: stretch            # Or crop: resize to 110×84 and keep the playing area.
   noop_max: 30
   full_action_space: false   # All 18 actions, not the game's own.
-  sticky_actions: 0.0        # The chance that a frame repeats the last action; 0.25 is the usual choice.
+  sticky_actions: null       # The chance that a frame repeats the last action: 0, or what an id such as ALE/Pong-v5 means.
   life_loss_terminal: false  # A lost life ends the return that is learned, though not the game.
 
 reward:

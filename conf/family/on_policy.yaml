@@ -20,7 +20,7 @@ algo:
   epsilon:              # For actor=none.
     start: 1.0
     end: 0.02
-    steps: 100_000
+    steps: ${rlx.min:${suggested.epsilon_steps},${suggested.steps}}
     decay: linear
   normalise_observations: true  # Vectors, by their running mean and deviation.
   normalise_returns: true       # Learn values in units of the returns' running size.

@@ -21,7 +21,7 @@ algo:
   epsilon:
     start: 1.0
     end: 0.1
-    steps: 100_000
+    steps: ${rlx.min:${suggested.epsilon_steps},${suggested.steps}}
     decay: linear
   initial_value: 0.0
   batch_size: 4         # With a replay, the stored transitions for each step. For cross_entropy, the episodes.

@@ -17,7 +17,7 @@ from rlx.core.errors import UsageError
 from rlx.core.parallel import in_parallel
 from rlx.core.state import Stateful
 from rlx.core.streams import SEED_LIMIT, stream
-from rlx.core.types import Array, Count, Fraction, Positive
+from rlx.core.types import Array, Count, Fraction, Metrics, Positive
 from rlx.games.boards import Boards, play_out, play_turn, random_player
 from rlx.games.game import Record
 from rlx.learning.stack import Stack
@@ -35,6 +35,9 @@ class Stage(BaseModel, extra="forbid", frozen=True):
     games: Count
     positions: Count  # Learned from, for each game.
     lr: Positive
+
+    def lr_share(self, done: int) -> float:
+        return max(1 - done / self.games, _LAST_LR_SHARE)
 
 
 class Pool(Stateful):
@@ -107,7 +110,7 @@ class AlphaGo(BoardAlgorithm):
         self._played = [Corpus(window) for _ in setup.seeds]
         self._results = np.zeros((3, len(setup.seeds)))  # Since the last report: games, results and moves.
         self._exits = ExitStack()
-        self._refuse_beyond_memory(self.nbytes(), records.simulations * _RECORDS_AT_ONCE, "algo.window")
+        self._refuse_beyond_memory(self.nbytes(), records.simulations * _RECORDS_AT_ONCE, batch_size, "algo.window")
 
     def __enter__(self) -> None:
         with ExitStack() as exits:
@@ -127,7 +130,7 @@ class AlphaGo(BoardAlgorithm):
         index, done = self._stage()
         stage, work = self._stages[index]
         count = self.stride if index == len(self._stages) - 1 else min(self.stride, stage.games - done)
-        work(stage, done, count, max(1 - done / stage.games, _LAST_LR_SHARE))
+        work(stage, done, count, stage.lr_share(done))
         self.steps += count
         # Each network starts where the one before it ended.
         if index == 0:
@@ -256,11 +259,14 @@ class AlphaGo(BoardAlgorithm):
                 found[2, position] = np.square(values - results).mean()
         return dict(zip(("eval/accuracy", "eval/rollout_accuracy", "eval/value_loss"), found, strict=True))
 
-    def report(self) -> dict[str, Array]:
+    def report(self) -> Metrics:
         count, results, moves = self._results.copy()
         self._results[:] = 0
         count[count == 0] = np.nan
-        metrics = {"train/return": results / count, "train/episode_length": moves / count}
+        metrics: dict[str, Array | float] = {"train/return": results / count, "train/episode_length": moves / count}
+        if self.steps >= self._source.games:
+            index, done = self._stage()
+            metrics["train/lr"] = self._stages[index][0].lr * self._stages[index][0].lr_share(done)
         return metrics | self.cloned.report() | self.policy.report() | self.value.report()
 
     def files(self, position: int) -> dict[str, bytes]:

@@ -9,7 +9,7 @@ from rlx.algorithms.board_model import BoardModel, as_examples
 from rlx.core.schedules import Schedule
 from rlx.core.state import Stateful
 from rlx.core.streams import SEED_LIMIT
-from rlx.core.types import Array, Count, Fraction, Natural, Positive
+from rlx.core.types import Array, Count, Fraction, Metrics, Natural, Positive
 from rlx.games.boards import Boards
 from rlx.replay.positions import Positions
 from rlx.replay.rollout import Columns
@@ -88,7 +88,7 @@ class AlphaZero(BoardAlgorithm):
         if not setup.trains:
             return
         self._refuse_beyond_memory(
-            self.nbytes(), simulations * self.stride, "algo.window, algo.simulations or env.num_envs"
+            self.nbytes(), simulations * self.stride, batch_size, "algo.window, algo.simulations or env.num_envs"
         )
         self._examples = Boards.new(self.game, [0] * batch_size)
         starts = self._streams.integers(self.stride, below=SEED_LIMIT)
@@ -137,12 +137,13 @@ class AlphaZero(BoardAlgorithm):
     def retire(self, position: int) -> None:
         self._active[position] = False
 
-    def report(self) -> dict[str, Array]:
+    def report(self) -> Metrics:
         _, count, results, moves = np.transpose([games.finished for games in self._games])
         for games in self._games:
             games.finished[1:] = 0
         count = np.where(count > 0, count, np.nan)
-        return {"train/return": results / count, "train/episode_length": moves / count} | self.policy.report()
+        metrics = {"train/return": results / count, "train/episode_length": moves / count}
+        return metrics | self.policy.report() | {"train/lr": self._lr * self._lr_schedule(self.steps)}
 
     def faults(self) -> dict[int, str]:
         return self.policy.faults()

@@ -12,13 +12,16 @@ from torch import Tensor, nn
 from rlx.core.component import Component
 from rlx.core.errors import UsageError
 from rlx.core.state import Stateful
-from rlx.core.types import Array, Unit
+from rlx.core.types import Array, Metrics, Unit
 from rlx.envs.collector import Collector
 from rlx.envs.rewards import RewardRule
 from rlx.envs.task import Task
 from rlx.evaluation.episodes import Evaluator
 from rlx.learning.stack import Stack
+from rlx.networks.memory import refuse_large_batch
 from rlx.networks.table import Table
+
+_SMALL_BATCH = 4_096
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,13 @@ class Setup:
         """A new module for each seed."""
         return Stack.initialise(make_module, self.seeds, self.device, compiles=self.compiles)
 
+    def refuse_large_batch(self, stack: Stack, rows: int, settings: str = "algo.batch_size") -> None:
+        """`rows` are each seed's. A small batch is not worth the trial pass."""
+        if self.trains and rows * len(self.seeds) > _SMALL_BATCH:
+            form = self.task.observations
+            example = torch.as_tensor(np.zeros((2, *form.shape), form.dtype), device=self.device)
+            refuse_large_batch(stack.modules[0], example, rows * len(self.seeds), settings)
+
     def make_torso(self, shape: tuple[int, ...]) -> nn.Module:
         if self.network.target is Table:
             raise UsageError(f"algo={self.name} trains a network, and network=table is for tabular methods.")
@@ -53,6 +63,7 @@ class Setup:
                 f"algo={self.name} keeps a table, and cannot use network={self.network.name} on {self.task.name}. "
                 "For a network, use algo=dqn or algo=deep_sarsa."
             )
+        self.task.is_tabulated = True
         return self.network(task=self.task)
 
     def refuse_replay(self, reason: str) -> None:
@@ -107,8 +118,8 @@ class Algorithm(Stateful, ABC):
         """One seed's policy alone: observations and legal actions in; the action and every action's score out."""
 
     @abstractmethod
-    def report(self) -> dict[str, Array]:
-        """Metrics by tag, over the time since the last report. NaN means that there is none."""
+    def report(self) -> Metrics:
+        """Over the time since the last report."""
 
     @abstractmethod
     def faults(self) -> dict[int, str]:

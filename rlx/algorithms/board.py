@@ -48,9 +48,11 @@ class BoardAlgorithm(Algorithm):
     def _new_network(self) -> Stack:
         return self._setup.stack(lambda: BoardNetwork(self._task, self._setup.make_torso))
 
-    def _refuse_beyond_memory(self, nbytes: int, simulations: int, settings: str) -> None:
+    def _refuse_beyond_memory(self, nbytes: int, simulations: int, batch_size: int, settings: str) -> None:
         """`simulations` are those whose trees each seed holds at once."""
         trees = len(self._setup.seeds) * simulations * self.game.actions * NODE.itemsize
+        board_bytes = Boards.new(self.game, [0]).array.nbytes + len(self._setup.seeds) * self._task.observations.nbytes
+        refuse_beyond_memory(batch_size * board_bytes, "A batch", "algo.batch_size")
         refuse_beyond_memory(nbytes + trees, "This run", settings)
 
     @abstractmethod

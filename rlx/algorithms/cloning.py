@@ -8,7 +8,7 @@ from rlx.algorithms.policy_update import Objective, PolicyAlgorithm, PolicyUpdat
 from rlx.core.errors import UsageError
 from rlx.core.schedules import Schedule
 from rlx.core.streams import Streams, stream
-from rlx.core.types import Array, Count, Fraction, Positive
+from rlx.core.types import Array, Count, Fraction, Metrics, Positive
 from rlx.envs.datasets import DatasetName, Episode, load_dataset
 from rlx.networks.actor_critic import Design
 from rlx.replay.rollout import Columns
@@ -43,6 +43,7 @@ class BehaviorCloning(PolicyAlgorithm):
         setup.refuse_replay("plays no episodes")
         design = Design(True, "none", False, normalise_observations)
         super().__init__(setup, PolicyUpdate(setup, design, Objective(), adam_eps, max_grad_norm))
+        setup.refuse_large_batch(self.network, batch_size)
         self.stride, self._lr, self._lr_schedule = batch_size, lr, lr_schedule
         self._is_continuous = setup.task.is_continuous
         self._streams = Streams(setup.seeds, "examples")
@@ -55,6 +56,8 @@ class BehaviorCloning(PolicyAlgorithm):
         shuffled = [episodes[index] for index in stream(0, "held out").permutation(len(episodes))]
         self._held_out, self._examples = _examples(shuffled[:count]), _examples(shuffled[count:])
         recorded = torch.as_tensor(self._examples["action"], device=setup.device)
+        if self._is_continuous and np.dtype(setup.task.action_space.dtype).kind != "f":
+            recorded = recorded + recorded.sign() / 2  # Such an action is truncated, so aim at the middle of its range.
         self._examples["action"] = self.update.template.actions.inverse(recorded).numpy(force=True)
         if self.update.scaling:
             self.update.scaling.add(self._examples["observation"][None])
@@ -80,6 +83,9 @@ class BehaviorCloning(PolicyAlgorithm):
             scores = np.abs(action - rows["action"]).mean(axis=1) if self._is_continuous else action == rows["action"]
             total += scores.reshape(self._seeds, -1).sum(axis=1)
         return {"eval/action_error" if self._is_continuous else "eval/accuracy": total / count}
+
+    def report(self) -> Metrics:
+        return {**super().report(), "train/lr": self._lr * self._lr_schedule(self.steps)}
 
     def update_cost(self) -> int:
         return self.network.weights.numel() * self.stride

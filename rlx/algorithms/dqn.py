@@ -2,9 +2,10 @@
 
 import logging
 from collections.abc import Iterator
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
+from pydantic import Field
 from torch import Tensor
 
 from rlx.algorithms.base import Algorithm, Setup, diverged, split_by_seed
@@ -14,7 +15,7 @@ from rlx.core.errors import UsageError
 from rlx.core.helper import Helper
 from rlx.core.schedules import Schedule
 from rlx.core.streams import Streams
-from rlx.core.types import Array, Count, Fraction, Natural, NonNegative, Positive, PositiveFraction
+from rlx.core.types import Array, Count, Fraction, Metrics, Natural, NonNegative, Positive, PositiveFraction
 from rlx.envs.collector import Collector
 from rlx.envs.datasets import DatasetName, load_dataset
 from rlx.evaluation.exact import exact_for_network
@@ -74,7 +75,7 @@ class DQN(Algorithm):
         epsilon: Schedule,
         learning_starts: Natural,
         train_every: Count,
-        updates: Count,
+        updates: Annotated[int, Field(ge=1, le=1_000_000)],
         overlap: bool,
         batch_size: Count,
         lr: Positive,
@@ -121,6 +122,7 @@ class DQN(Algorithm):
             has_target=target != "none",
             tau=tau if target == "average" else None,
             double=double,
+            prioritized=self.replay.prioritized,
             margin=margin,
             batch_size=batch_size,
             adam_eps=adam_eps,
@@ -262,10 +264,11 @@ class DQN(Algorithm):
             return {}
         return self._exact.errors(self.policy.values(np.tile(self._exact.observations, (self._seeds, 1, 1))))
 
-    def report(self) -> dict[str, Array]:
+    def report(self) -> Metrics:
         self._check_support()
-        epsilon = np.full(self._seeds, self._epsilon(self._schedule_step))
-        return self.collector.report() | self.update.report() | {"train/epsilon": epsilon}
+        step = self._schedule_step
+        scheduled = {"train/epsilon": self._epsilon(step), "train/lr": self._lr * self._lr_schedule(step)}
+        return self.collector.report() | self.update.report() | scheduled
 
     def _check_support(self) -> None:
         returns = self.update.returns

@@ -16,7 +16,7 @@ from rlx.core.helper import Helper
 from rlx.core.machine import refuse_beyond_memory
 from rlx.core.schedules import Schedule
 from rlx.core.streams import Streams
-from rlx.core.types import Array, Count, Fraction, NonNegative, Positive
+from rlx.core.types import Array, Count, Fraction, Metrics, NonNegative, Positive
 from rlx.envs.collector import Collector
 from rlx.envs.team import TeamTask
 from rlx.networks.actor_critic import ActorCritic, LikeliestActor
@@ -29,7 +29,7 @@ class MultiAgent(Algorithm):
     saved = ("steps", "groups", "collector", "_streams", "_rollout", "_decisions", "_signals")
     collector: Collector
     trains_teams = True
-    predicts_values = False  # These environments cannot be played past their time limit, which would show as bias.
+    predicts_values = False
 
     def __init__(
         self,
@@ -184,11 +184,13 @@ class MultiAgent(Algorithm):
     def _updates(self) -> list[PolicyUpdate]:
         return [update for group in self.groups for update in (group.actor, group.critic)]
 
-    def report(self) -> dict[str, Array]:
+    def report(self) -> Metrics:
         """Losses are summed over the networks, and the rest is the mean over the actors."""
         reports = [update.report() for update in self._updates()]
-        means = {tag: np.mean([one[tag] for one in reports[::2]], axis=0) for tag in reports[0]}
+        means: dict[str, Any] = {tag: np.mean([one[tag] for one in reports[::2]], axis=0) for tag in reports[0]}
         means["train/loss"] = np.sum([one["train/loss"] for one in reports], axis=0)
+        factor = self._lr_schedule(self.steps)
+        means |= {"train/lr": self._lr * factor, "train/critic_lr": self._critic_lr * factor}
         return (
             self.collector.report() | means | self._signals.report() | self._team.measure_policies(self._probabilities)
         )

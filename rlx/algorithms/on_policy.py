@@ -13,7 +13,7 @@ from rlx.algorithms.signals import Signals
 from rlx.core.machine import refuse_beyond_memory
 from rlx.core.schedules import Schedule
 from rlx.core.streams import Streams
-from rlx.core.types import Array, Count, Fraction, NonNegative, Positive
+from rlx.core.types import Array, Count, Fraction, Metrics, NonNegative, Positive
 from rlx.envs.collector import Collector
 from rlx.envs.task import LONGEST_EPISODE
 from rlx.learning.program import Program
@@ -89,6 +89,9 @@ class OnPolicy(PolicyAlgorithm):
         self._measures_variance = measure_variance
         refuse_beyond_memory(self.nbytes(), "A rollout", "algo.train_every")
         is_episodic = target == "monte_carlo"
+        if not is_episodic:
+            rows = min(batch_size or self._train_every, self._train_every)
+            setup.refuse_large_batch(self.network, rows, "algo.batch_size or algo.train_every")
         self.collector = Collector(
             task, seeds, setup.rewards, gamma, setup.threads, LONGEST_EPISODE if is_episodic else None
         )
@@ -187,10 +190,10 @@ class OnPolicy(PolicyAlgorithm):
         if update.scaling:
             update.scaling.add(by_seed(table["observation"]))
 
-    def report(self) -> dict[str, Array]:
-        metrics = super().report() | self._signals.report()
+    def report(self) -> Metrics:
+        metrics = {**super().report(), **self._signals.report(), "train/lr": self._lr * self._lr_schedule(self.steps)}
         if not self.update.design.has_policy:
-            metrics["train/epsilon"] = np.full(self._seeds, self._epsilon(self.steps))
+            metrics["train/epsilon"] = self._epsilon(self.steps)
         return metrics
 
     def faults(self) -> dict[int, str]:

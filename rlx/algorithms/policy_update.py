@@ -12,7 +12,7 @@ from torch import Tensor
 from rlx.algorithms.base import Algorithm, Setup, diverged, split_by_seed
 from rlx.core.state import Stateful
 from rlx.core.streams import Streams
-from rlx.core.types import Array
+from rlx.core.types import Array, Metrics
 from rlx.learning.learner import Learner
 from rlx.learning.program import Program
 from rlx.learning.scaling import ObservationScaling
@@ -232,7 +232,7 @@ class PolicyAlgorithm(Algorithm):
     def actor(self, position: int) -> LikeliestActor:
         return LikeliestActor(cast(ActorCritic, self.network.modules[position]))
 
-    def report(self) -> dict[str, Array]:
+    def report(self) -> Metrics:
         return (self.collector.report() if self.collector else {}) | self.update.report()
 
     def faults(self) -> dict[int, str]:

@@ -31,6 +31,7 @@ class QUpdate(Stateful):
         has_target: bool,
         tau: float | None,
         double: bool,
+        prioritized: bool,
         margin: float,
         batch_size: int,
         adam_eps: float,
@@ -39,11 +40,12 @@ class QUpdate(Stateful):
         seeds, device = setup.seeds, setup.device
         self.returns = returns.to(device)
         self.network = setup.stack(lambda: QNetwork(setup.task, setup.make_torso, design))
+        setup.refuse_large_batch(self.network, batch_size)
         self.target = self.network.clone() if has_target else None
         self.learner = Learner(self.network, eps=adam_eps, max_grad_norm=max_grad_norm)
         self.noise = Noise(self.network, seeds, "noise")
         self._target_noise = Noise(self.target or self.network, seeds, "target noise")
-        self._tau, self._double, self._size = tau, double, batch_size
+        self._tau, self._double, self._prioritized, self._size = tau, double, prioritized, batch_size
 
         shape = len(seeds), batch_size, design.heads
         self._mean_weight = torch.full(shape, 1 / (batch_size * design.heads), device=device)
@@ -60,7 +62,7 @@ class QUpdate(Stateful):
         return self._run_target(batch.next_observation)
 
     def learn(self, batch: Batch, prices: Tensor, *, from_expert: bool = False) -> Tensor:
-        """One step for each batch, where several lie end to end. Returns the last one's |δ|, for each head."""
+        """One step for each batch, where several lie end to end. Returns the last one's priorities, by head."""
         run = self._run_expert_step if from_expert else self._run_step
         columns = *batch, prices.numpy() if prices.is_cpu else prices  # An array is quicker to cut.
         for first in range(0, batch.action.shape[1], self._size):
@@ -92,7 +94,7 @@ class QUpdate(Stateful):
 
         estimates = self.network(observation, training=True)
         estimate = estimate_for(estimates, action)
-        losses = returns.loss(estimate, reward, discount, following)
+        losses = unweighted = returns.loss(estimate, reward, discount, following)
         if margin:
             losses = losses + margin_loss(returns.mean(estimates), action, margin)
         if mask is not None:
@@ -106,7 +108,9 @@ class QUpdate(Stateful):
         errors = (returns.mean(estimate.detach()) - reward.addcmul(discount, returns.mean(following))).abs()
         self._sums[0].add_(losses.detach())
         self._sums[1].add_(errors)
-        return errors
+        return (
+            returns.priority(unweighted.detach(), errors, reward, discount, following) if self._prioritized else errors
+        )
 
     def sync(self) -> None:
         assert self.target

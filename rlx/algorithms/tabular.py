@@ -55,7 +55,7 @@ class Tabular(Algorithm):
         task = setup.task
         _check(setup, method, double, n_step, dataset)
         self.gamma, self._task, self._seeds = gamma, task, len(setup.seeds)
-        self._table, self._epsilon = setup.make_table(), epsilon
+        self._table, self._epsilon, self._lr_schedule = setup.make_table(), epsilon, lr_schedule
         self._is_cross_entropy = method == "cross_entropy"
         self._batch, self._percentile = batch_size if self._is_cross_entropy else _NEVER, percentile
         self._blend = lr or 1.0
@@ -188,8 +188,9 @@ class Tabular(Algorithm):
             metrics["train/first_action_mistakes"] = mean("mistakes", "openings")
         agent.sums[:] = 0
         if not self._is_cross_entropy:
-            steps, inverse = np.unique(agent.tallies["steps"].clip(max=self._epsilon.steps), return_inverse=True)
-            metrics["train/epsilon"] = np.array([self._epsilon(step) for step in steps.tolist()])[inverse]
+            metrics["train/epsilon"] = self._epsilon.at_each(agent.tallies["steps"])
+            if self._rule.lr:
+                metrics["train/lr"] = self._rule.lr * self._lr_schedule.at_each(agent.tallies["steps"])
         if self._exact:
             metrics |= self._exact.errors(agent.q[:, 0, self._exact.states])
         return metrics | self.collector.report() if self.collector else metrics

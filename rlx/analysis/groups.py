@@ -13,13 +13,13 @@ import numpy as np
 from rlx.analysis.records import SeedRecord
 from rlx.analysis.statistics import Estimate, interquartile_mean, normal_interval
 from rlx.config.catalog import GROUPS
-from rlx.config.schema import Config, as_typed, flatten
+from rlx.config.schema import MACHINE_KEYS, Config, as_typed, flatten
 from rlx.core.types import Array
 from rlx.run.folder import MOST_SEED_FOLDERS
 
 # These change how a run is watched or where it runs, not what is learned or measured.
 _NOT_SETTINGS: Any = {
-    **dict.fromkeys(("names", "overrides", "seed", "seeds", "run_dir", "device", "threads", "compile"), True),
+    **dict.fromkeys(("names", "overrides", "automatic", "seed", "seeds", "run_dir", *MACHINE_KEYS), True),
     "log": True,
     "checkpoint": True,
     "eval": {"every", "episodes"},

@@ -13,8 +13,9 @@ from rlx.config.schema import Config
 from rlx.core.errors import UsageError
 from rlx.core.types import Array
 from rlx.run.folder import METRICS_FILE, MOST_SEED_FOLDERS, RunFolder
+from rlx.run.metrics_file import HEADER, HEADER_OF_MEANS, read_rows
 
-_ROW = np.dtype([("seed", np.int64), ("step", np.int64), ("tag", "U40"), ("value", float)])
+_ROW = np.dtype([("seed", np.int64), ("step", np.int64), ("tag", "U80"), ("value", float)])
 _MEAN_ROW = np.dtype([*_ROW.descr, ("standard_error", float)])
 
 
@@ -90,14 +91,10 @@ def _read_run(folder: RunFolder) -> Iterator[SeedRecord]:
 
 def _read_curves(file: Path, are_means: bool) -> dict[int, dict[str, Curve]]:
     """By seed and tag. Means are given as seed 0's."""
-    # What follows the last newline is half a row, from a run that is writing or was killed.
-    lines = file.read_bytes().split(b"\n")[1:-1] if file.exists() else []
-    if not any(lines):
+    cells = read_rows(file, HEADER_OF_MEANS if are_means else HEADER)
+    if not cells:
         return {}
-    try:
-        rows = np.loadtxt(lines, _MEAN_ROW if are_means else _ROW, delimiter=",", quotechar='"', ndmin=1)
-    except ValueError as error:
-        raise UsageError(f"{file} is damaged: {str(error).partition(';')[0]}") from error
+    rows = np.array(list(map(tuple, cells)), _MEAN_ROW if are_means else _ROW)
     rows["seed"] *= not are_means
     rows = rows[np.lexsort((rows["step"], rows["tag"], rows["seed"]))]
     starts = np.flatnonzero((rows["tag"][1:] != rows["tag"][:-1]) | (np.diff(rows["seed"]) != 0)) + 1

@@ -24,7 +24,6 @@ A run of alphago or alphazero plays a match instead, with colours alternating:
   timeout     seconds for an engine to answer (default 60)
 """
 
-import os
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING, Any
 
@@ -44,8 +43,10 @@ def run(arguments: Namespace) -> int:
     from rlx.config.compose import values_of
     from rlx.config.schema import LoadOptions
     from rlx.config.validate import check_options
+    from rlx.trained.off_screen import draw_off_screen
     from rlx.trained.policy import load_policy
 
+    draw_off_screen()
     values = {key.removeprefix("eval."): value for key, value in values_of(arguments.settings).items()}
     which = check_options(LoadOptions, {key: values[key] for key in values.keys() & LoadOptions.model_fields})
     policy = load_policy(arguments.run, which.seed, which.checkpoint, which.device)
@@ -61,6 +62,7 @@ def run(arguments: Namespace) -> int:
 def _report_episodes(policy: Policy, values: dict[str, Any]) -> None:
     from rlx.config.schema import AssessmentOptions
     from rlx.config.validate import check_options
+    from rlx.evaluation.episodes import NO_GAP
     from rlx.trained.assessment import assess, film
 
     options = check_options(AssessmentOptions, values)
@@ -74,11 +76,10 @@ def _report_episodes(policy: Policy, values: dict[str, Any]) -> None:
     if result["human_normalised"] is not None:
         print(f"Human:   {result['human_normalised']:.1%} of the way from random play to the human score")
     if "value/predicted" in metrics:
-        print(f"Value:   predicted {number(metrics['value/predicted'])}, realised {number(metrics['value/realised'])}")
+        realised = f", realised {number(metrics['value/realised'])}" if "value/realised" in metrics else f". {NO_GAP}"
+        print(f"Value:   predicted {number(metrics['value/predicted'])}{realised}")
     print(f"Saved:   {policy.file('eval', '.json')}", flush=True)
     if options.video:
-        # Frames are drawn off screen, and pygame would complain of a missing display or sound card.
-        os.environ.update(SDL_VIDEODRIVER="dummy", SDL_AUDIODRIVER="dummy")
         try:
             print(f"Video:   {film(policy)}")
         except UsageError as error:

@@ -51,7 +51,7 @@ def run(arguments: Namespace) -> int:
             examples = export_onnx(subject, path)
         for name, example in examples.items():
             print(f"Input:    {name}, {example.dtype}{_batched(example.shape[1:])}")
-        kind = "float32" if subject.task.is_continuous else "int64"
+        kind = "float32" if str(subject.task.action_space.dtype).startswith("float") else "int64"
         print(f"Outputs:  action, {kind}{_batched(subject.task.action_space.shape or ())}; scores")
         print(f"Checked:  it matches the live policy on {CHECKED_OBSERVATIONS} observations from play")
         print(f"Saved:    {path}")

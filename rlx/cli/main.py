@@ -2,8 +2,10 @@
 
 import argparse
 import atexit
+import errno
 import gc
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -39,8 +41,17 @@ def script() -> int:
     os.environ.setdefault("GOMP_SPINCOUNT", "5000")
     # Searching torch's modules for garbage, as they load and again at exit, is a quarter of a short command.
     gc.set_threshold(20_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # Redirected on Windows, it has no Greek letters.
     return main()
+
+
+def _skip_last_collection() -> None:
+    """But not beside nanobind, which ALE and ONNX use: it would print every object that is left as a leak."""
+    if not any(kind.__module__ == "nanobind" for kind in type.__subclasses__(type)):
+        gc.freeze()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -63,6 +74,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return module.run(parser.parse_intermixed_args(rest))
     except UsageError as error:
         print(f"rlx: {error}", file=sys.stderr)
+        return 2
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES):
+            raise
+        print(f"rlx: {error.strerror}{f': {error.filename}' if error.filename else ''}.", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("rlx: Stopped.", file=sys.stderr)

@@ -36,7 +36,8 @@ def run(arguments: Namespace) -> int:
     from rlx.config.schema import PlayOptions
     from rlx.config.validate import check_options
     from rlx.core.imports import import_extra
-    from rlx.envs.datasets import Episode, dataset_id, environment_spec, save_dataset
+    from rlx.envs.datasets import Episode
+    from rlx.envs.recording import dataset_id, environment_spec, save_dataset
     from rlx.run.folder import check_unused, create_folder
     from rlx.trained.play import play_episodes
     from rlx.trained.policy import load_policy

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from tqdm import tqdm
 
 from rlx.cli.tables import number, table
+from rlx.run.folder import RunFolder
 from rlx.run.result import RunResult
 from rlx.sweep.job import result_of
 
@@ -48,10 +49,11 @@ def report_run(result: RunResult) -> int:
     print(f"Time:      {tqdm.format_interval(seconds)}, at {rate:,.0f} steps/s")
     print(f"Run:       {result.path}")
     print(f"View:      tensorboard --logdir {path}")
-    if result.signal:
+    if result.error:
+        print(f"Traceback: {RunFolder(result.path).log_file}")
+    if result.signal or result.error:
         print(f"Continue:  rlx resume {path}")
-        return 128 + result.signal
-    return 1 if result.failures else 0
+    return 128 + result.signal if result.signal else int(bool(result.failures))
 
 
 def report_sweep(sweep: SweepResult) -> int:
@@ -65,7 +67,7 @@ def report_sweep(sweep: SweepResult) -> int:
         causes = [f"seed {seed} failed {failure}" for seed, failure in result.failures.items()]
         if job.error_file.exists():
             last_line = job.error_file.read_text("utf-8").strip().rpartition("\n")[2]
-            causes.append(f"{last_line}\n    Details: {job.error_file}")
+            causes = [f"{last_line}\n    Details: {job.error_file}"]
         failures += [f"{job.path.name}: {cause}" for cause in causes]
         status = "failed" if causes else "finished" if result.is_over else "unfinished"
         ranks[environment] += 1

@@ -47,7 +47,9 @@ def run(arguments: Namespace) -> int:
         import yaml
 
         print(
-            yaml.safe_dump(config.model_dump(exclude={"overrides", "unit"}), sort_keys=False, allow_unicode=True),
+            yaml.safe_dump(
+                config.model_dump(exclude={"overrides", "unit", "automatic"}), sort_keys=False, allow_unicode=True
+            ),
             end="",
         )
         return 0

@@ -35,6 +35,7 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "huber_loss_backward": lambda grad, x, y, reduction, delta: grad * _clamp(x - y, -delta, delta),
     "le": operator.le,
     "lerp": lambda start, end, weight: start + weight * (end - start),
+    "log": lambda x: x.function("log"),
     "lt": operator.lt,
     "maximum": Number.at_least,
     "mse_loss": lambda x, y, reduction: (x - y) * (x - y),

@@ -6,14 +6,16 @@ from typing import Any
 
 import yaml
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, QuotedString
+from hydra.core.override_parser.types import Glob, Override, QuotedString
 from hydra.errors import HydraException, OverrideParseException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from rlx.config.catalog import GROUPS, Catalog
+from rlx.config.schema import RECORDED, StepBudget
 from rlx.config.sources import hydra_for
+from rlx.config.validate import check_options
 from rlx.core.errors import UsageError
 from rlx.core.imports import import_extra
 
@@ -48,6 +50,9 @@ def hydra_config(overrides: Sequence[str], catalog: Catalog) -> DictConfig:
 
 def resolve(config: DictConfig, overrides: Sequence[str]) -> Settings:
     with config_errors():
+        if config.get("steps") is not None:
+            # The schedules' horizons are written in terms of this, so they follow the budget that is given.
+            config.steps = config.suggested.steps = check_options(StepBudget, {"steps": config.steps}).steps
         own_keys = [str(key) for key in config if key != "hydra"]
         settings: Any = OmegaConf.to_container(
             OmegaConf.masked_copy(config, own_keys), resolve=True, throw_on_missing=True
@@ -96,19 +101,37 @@ def parse(overrides: Sequence[str]) -> list[Override]:
         ) from error
 
 
-def for_hydra(overrides: Sequence[str], catalog: Catalog) -> list[str]:
-    """Lets any key through, with or without `+`, so that validation is the only judge of keys."""
+def expand_globs(overrides: Sequence[str], catalog: Catalog) -> list[str]:
+    """Writes `algo=glob(d*_dqn)` out as the options that it matches."""
     lines = []
     for line, override in zip(overrides, parse(overrides), strict=True):
+        if isinstance(pattern := override._value, Glob):
+            if (group := override.key_or_group) not in GROUPS:
+                raise UsageError(f"{line} is not allowed: glob chooses among the options of {', '.join(GROUPS)}.")
+            if not (names := pattern.filter(list(catalog.options(group)))):
+                raise UsageError(f"{line} matches nothing. `rlx list {group}` shows the options.")
+            line = f"{group}=choice({','.join(names)})"
+        lines.append(line)
+    return lines
+
+
+def for_hydra(overrides: Sequence[str], catalog: Catalog) -> list[str]:
+    """Lets any key through, with or without `+`, so that validation is the only judge of keys."""
+    lines, overrides = [], expand_globs(overrides, catalog)
+    for line, override in zip(overrides, parse(overrides), strict=True):
         key = override.key_or_group
-        if key.partition(".")[0] in ("suggested", "names", "overrides", "unit"):
+        if key.partition(".")[0] in ("suggested", *RECORDED):
             raise UsageError(f"{key} is not a setting. Set network.hidden, replay.capacity and so on directly.")
         if is_for_hydra(line) and not key.replace("/", ".").startswith(_HYDRA_KEYS_IN_USE):
             raise UsageError(f"{key} has no effect, since rlx keeps its own folders and logs. Use run_dir=FOLDER.")
         if key in _PLUGIN_EXTRAS and not override.is_sweep_override():
             _check_plugin(key, str(override.value()))
-        if override.is_delete() or is_for_hydra(line):
+        if is_for_hydra(line):
             lines.append(line)
+        elif override.is_delete():
+            # A setting is turned off by null. Only the arguments of a user's own class can be left out.
+            is_setting = key not in GROUPS and not key.startswith(("env.kwargs.", "network."))
+            lines.append(f"++{key}=null" if is_setting else line)
         elif key in GROUPS:
             for name in override.sweep_string_iterator() if override.is_sweep_override() else [override.value()]:
                 if name is not None or key != "experiment":

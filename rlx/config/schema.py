@@ -13,6 +13,8 @@ from rlx.core.types import Count, Fraction, Natural, Positive, Unit
 
 MAX_SEEDS = 10_000
 ENDINGS = ("steps", "episodes", "minutes", "stop_at_return")  # The settings that say when a run ends.
+MACHINE_KEYS = ("device", "threads", "compile")  # Where these are `auto`, the machine that runs the job decides.
+RECORDED = ("names", "overrides", "unit", "automatic")  # What rlx notes about a run. These are not settings.
 
 
 class Section(BaseModel):
@@ -62,6 +64,7 @@ class Config(Section):
     log: PeriodSettings
     checkpoint: PeriodSettings
     unit: Unit | None = None  # What the run's steps and periods count. It is decided when the run is built.
+    automatic: list[str] = []  # Those of `MACHINE_KEYS` that were `auto` until the run was built.
 
     @property
     def environment(self) -> str:
@@ -79,6 +82,10 @@ class Config(Section):
     @property
     def seed_list(self) -> list[int]:
         return list(range(self.seed, self.seed + self.seeds))
+
+
+class StepBudget(Section):
+    steps: Count
 
 
 class PolicyOptions(Section):

@@ -10,11 +10,11 @@ from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.plugins.config_source import ConfigResult
 from hydra.version import setbase
-from omegaconf import OmegaConf
 
 from rlx.config.catalog import Catalog
+from rlx.config.resolvers import register_resolvers
 
-OmegaConf.register_new_resolver("rlx.sum", lambda *terms: sum(terms), replace=True)
+register_resolvers()
 
 
 def hydra_for(catalog: Catalog) -> Hydra:

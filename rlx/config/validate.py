@@ -7,10 +7,35 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from rlx.config.catalog import GROUPS, Catalog
-from rlx.config.schema import Config, arguments_of, as_typed, flatten
+from rlx.config.schema import RECORDED, Config, arguments_of, as_typed, flatten
 from rlx.core.component import Component
 from rlx.core.errors import UsageError, did_you_mean
 from rlx.core.imports import import_named
+
+# What other libraries and the papers call these settings.
+_SYNONYMS = {
+    name: key
+    for key, names in {
+        "steps": "total_timesteps timesteps total_steps",
+        "env.num_envs": "n_envs",
+        "network.hidden": "net_arch hidden_sizes",
+        "replay.capacity": "buffer_size",
+        "algo.lr": "learning_rate step_size",
+        "algo.gamma": "discount discount_factor",
+        "algo.epsilon": "eps exploration_rate",
+        "algo.epsilon.start": "exploration_initial_eps",
+        "algo.epsilon.end": "exploration_final_eps",
+        "algo.epsilon.steps": "exploration_fraction",
+        "algo.train_every": "train_freq train_frequency",
+        "algo.updates": "gradient_steps",
+        "algo.target_every": "target_update_interval target_network_frequency",
+        "algo.epochs": "n_epochs update_epochs",
+        "algo.clip": "clip_range clip_coef",
+        "algo.entropy_bonus": "ent_coef",
+        "algo.critic_weight": "vf_coef",
+    }.items()
+    for name in names.split()
+}
 
 
 def check_config(settings: dict[str, Any]) -> Config:
@@ -59,7 +84,7 @@ def _validate[Model: BaseModel](
         key = prefix + ".".join(map(str, problems[0]["loc"]))
         raise UsageError(f"{key} has no value. Add {key}=… to the command.")
     # A union reports once for each of its members.
-    wants = [_wanted(problem) for problem in problems if _path_within(values, problem["loc"]) == path]
+    wants = [_wanted(problem, key, model) for problem in problems if _path_within(values, problem["loc"]) == path]
     shown = "" if isinstance(value, dict) and problems[0]["type"] == "value_error" else f"={as_typed(value)}"
     raise UsageError(f"{key}{shown} is not allowed: {', or '.join(dict.fromkeys(wants))}.")
 
@@ -75,11 +100,13 @@ def _path_within(values: Any, location: tuple[str | int, ...]) -> list[str]:
     return path
 
 
-def _wanted(problem: Any) -> str:
+def _wanted(problem: Any, key: str, model: type[BaseModel]) -> str:
     if problem["type"] == "list_type":
         return "it should be a list, such as [64,64]"
     if problem["type"] == "model_type":
-        return "it is a group of keys, so set them one by one, with a dot"
+        prefix = key.removesuffix(".".join(map(str, problem["loc"])))
+        inner = [name for name in _keys(model, prefix) if name.startswith(f"{key}.")]
+        return f"it is a group of keys, so set them one by one: {', '.join(inner)}"
     return problem["msg"].removeprefix("Value error, ").replace("Input", "it").split(", unable to")[0]
 
 
@@ -96,9 +123,9 @@ def _suggest_key(typed: str, known: set[str]) -> str:
         return f"A file in {group}/ whose keys start from the top needs `# @package _global_` as its first line."
     if group in GROUPS and "." not in inner and (owners := [*_options_with_key(group, inner)]):
         return f"It belongs to {' or '.join(f'{group}={name}' for name in owners)}."
-    known = {
-        key for key in known if not key.startswith(("names", "overrides", "unit")) and not key.endswith("_target_")
-    }
+    known = {key for key in known if not key.startswith(RECORDED) and not key.endswith("_target_")}
+    if (synonym := _SYNONYMS.get(typed.rpartition(".")[2])) in known:
+        return f"Did you mean {synonym}?"
     if same_ending := sorted(key for key in known if key.endswith("." + typed.rpartition(".")[2])):
         return did_you_mean(typed, same_ending) if len(same_ending) > 1 else f"Did you mean {same_ending[0]}?"
     if "." not in typed:

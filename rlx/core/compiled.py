@@ -2,22 +2,32 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numba import njit
 from numba.core.dispatcher import Dispatcher
 
-_OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy", "_nrt": False}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+
+
+def jit[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
+    """Numba's `njit`, without the GIL, and with a cache if there is a folder that can be written."""
+    try:
+        return njit(cache=True, nogil=True, **options)(function)
+    except RuntimeError:
+        return njit(nogil=True, **options)(function)
 
 
 def compiled[Function: Callable[..., Any]](function: Function, *, inline: bool = True) -> Function:
     """Compile a function that allocates nothing, and so needs none of Numba's costly reference counting."""
-    dispatcher = njit(**_OPTIONS, forceinline=inline)(function)
+    dispatcher = jit(function, **_OPTIONS, forceinline=inline)
+    if not _is_cached(dispatcher):
+        return dispatcher
     # Numba's cache watches a function's own file alone, and would keep old code for what it calls from others.
     stamps = {_cache_file(item)._source_stamp for item in function.__globals__.values() if _is_imported(item, function)}
     _cache_file(dispatcher)._source_stamp = (_cache_file(dispatcher)._source_stamp, *sorted(stamps, key=repr))
-    return cast(Function, dispatcher)
+    return dispatcher
 
 
 def compiled_apart[Function: Callable[..., Any]](function: Function) -> Function:
@@ -26,7 +36,11 @@ def compiled_apart[Function: Callable[..., Any]](function: Function) -> Function
 
 
 def _is_imported(item: Any, user: Callable[..., Any]) -> bool:
-    return isinstance(item, Dispatcher) and item.py_func.__globals__ is not user.__globals__
+    return isinstance(item, Dispatcher) and _is_cached(item) and item.py_func.__globals__ is not user.__globals__
+
+
+def _is_cached(dispatcher: Any) -> bool:
+    return hasattr(dispatcher._cache, "_cache_file")
 
 
 def _cache_file(dispatcher: Any) -> Any:

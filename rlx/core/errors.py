@@ -1,7 +1,9 @@
 """Mistakes that a user can fix. The command line shows them without a traceback."""
 
 import difflib
+import traceback
 from collections.abc import Iterable
+from pathlib import Path
 
 
 class UsageError(Exception):
@@ -22,4 +24,14 @@ def did_you_mean(word: str, options: Iterable[str]) -> str:
 
 
 def missing_extra(feature: str, extra: str) -> UsageError:
-    return UsageError(f'{feature} needs the {extra} extra. In the rlx checkout, run: pip install ".[{extra}]"')
+    return UsageError(
+        f"{feature} needs the {extra} extra. In the rlx checkout, run scripts/setup {extra}, "
+        f'or pip install ".[{extra}]"' + ", with swig installed" * (extra == "box2d")
+    )
+
+
+def describe(error: BaseException) -> str:
+    """An exception in one line, with the place that raised it."""
+    text = " ".join(f"{type(error).__name__}: {error}".split()).removesuffix(":")
+    frames = traceback.extract_tb(error.__traceback__)
+    return f"{text[:300]} ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else text

@@ -1,10 +1,24 @@
 """A second thread that works through jobs in order."""
 
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import torch
+
+HELPERS_PAUSED = threading.Lock()  # While it is held, no helper is at a job.
+_own = threading.local()
+
+
+def is_helper_thread() -> bool:
+    return getattr(_own, "is_helper", False)
+
+
+def _holding_lock[Result](job: Callable[..., Result], *arguments: Any) -> Result:
+    _own.is_helper = True
+    with HELPERS_PAUSED:
+        return job(*arguments)
 
 
 class Helper:
@@ -16,7 +30,7 @@ class Helper:
 
     def start[Result](self, job: Callable[..., Result], *arguments: Any) -> Future[Result]:
         if self._pool:
-            return self._pool.submit(job, *arguments)
+            return self._pool.submit(_holding_lock, job, *arguments)
         done: Future[Result] = Future()
         done.set_result(job(*arguments))
         return done

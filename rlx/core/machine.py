@@ -3,25 +3,57 @@
 import ctypes
 import os
 import platform
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
 from pathlib import Path
 
 import psutil
 
 from rlx.core.errors import UsageError
 
-_CONTAINER_MEMORY_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_CONTROL_GROUPS = Path("/sys/fs/cgroup")
+_OWN_GROUPS = Path("/proc/self/cgroup")
+_PROMISED_MEMORY = ContextVar("promised_memory", default=0)
 
 
 def usable_cores() -> int:
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(allowed, psutil.cpu_count(logical=False) or allowed)
+    allowed = os.process_cpu_count() or 1
+    # A container sees all of the host's cores, but may be allowed only so much of their time.
+    shares = [
+        *(_numbers_in(group / "cpu.max") for group in _control_groups("")),
+        *(
+            _numbers_in(group / "cpu.cfs_quota_us") + _numbers_in(group / "cpu.cfs_period_us")
+            for group in _control_groups("cpu")
+        ),
+    ]
+    quotas = (max(share[0] // share[1], 1) for share in shares if len(share) == 2)
+    return min([allowed, psutil.cpu_count(logical=False) or allowed, *quotas])
 
 
 def available_memory() -> int:
-    available = psutil.virtual_memory().available
     # psutil reports the host's memory, which a container may not be allowed to use.
-    limit = _CONTAINER_MEMORY_LIMIT.read_text().strip() if _CONTAINER_MEMORY_LIMIT.exists() else "max"
-    return available if limit == "max" else min(available, int(limit))
+    files = [group / "memory.max" for group in _control_groups("")]
+    files += [group / "memory.limit_in_bytes" for group in _control_groups("memory")]
+    limits = [limit for file in files for limit in _numbers_in(file)]
+    return max(min([psutil.virtual_memory().available, *limits]), _PROMISED_MEMORY.get())
+
+
+def assuming_memory(nbytes: int) -> AbstractContextManager[object]:
+    """For checking a job that will run on another machine, which has this much."""
+    return _PROMISED_MEMORY.set(nbytes)
+
+
+def _control_groups(controller: str) -> list[Path]:
+    """The folders of this process's group and of those above it. In version 2, the controller has no name."""
+    lines = _OWN_GROUPS.read_text().splitlines() if _OWN_GROUPS.exists() else []
+    entries = (line.split(":", 2) for line in lines)
+    own = next((Path(path.lstrip("/")) for _, names, path in entries if controller in names.split(",")), Path())
+    return [_CONTROL_GROUPS / controller / path for path in (own, *own.parents)]
+
+
+def _numbers_in(file: Path) -> list[int]:
+    """No limit is written as `max` or −1, which are left out."""
+    return [int(word) for word in file.read_text().split() if word.isdecimal()] if file.exists() else []
 
 
 def refuse_beyond_memory(nbytes: int, what: str, settings: str) -> None:

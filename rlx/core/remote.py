@@ -44,6 +44,8 @@ class Remote:
                 f"A process that steps the environment ended, with status {self._process.wait()}. "
                 "The last checkpoint is intact; go on with rlx resume."
             ) from None
+        if isinstance(error, UsageError):
+            raise error
         if error:
             raise RuntimeError(f"A process that steps the environment met an error:\n{error}")
         return result
@@ -76,6 +78,8 @@ def _serve() -> None:
                     served = method(*arguments)
                 else:
                     _write(answers, (getattr(served, method)(*arguments), None))
+            except UsageError as error:
+                _write(answers, (None, error))
             except Exception:
                 _write(answers, (None, traceback.format_exc()))
     if served is not None:

@@ -1,5 +1,6 @@
 """What a checkpoint holds: each part names its state once, and one walk saves or restores it."""
 
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,6 +17,19 @@ class Stateful:
 
     def restored(self) -> None:
         """Rebuild whatever follows from the saved attributes."""
+
+
+@dataclass(frozen=True)
+class ArrayInMemory:
+    """Stands where `restore` expects an array on disk."""
+
+    array: np.ndarray
+
+    def read(self) -> np.ndarray:
+        return self.array
+
+    def read_into(self, target: np.ndarray) -> None:
+        target[...] = self.array
 
 
 def _is_tensor(value: Any) -> bool:

@@ -1,5 +1,6 @@
 """Shared annotations. The ranges on a constructor's arguments are what the config is checked against."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -7,6 +8,7 @@ import numpy.typing as npt
 from pydantic import AfterValidator, Field
 
 Array = npt.NDArray[Any]
+Metrics = Mapping[str, Array | float]  # By tag: a value for each seed, or one for all. NaN means that there is none.
 
 Count = Annotated[int, Field(ge=1)]
 Natural = Annotated[int, Field(ge=0)]

@@ -3,6 +3,7 @@
 import re
 from typing import Any, Literal
 
+import gymnasium
 import numpy as np
 from ale_py import ALEInterface, LoggerMode, roms
 from ale_py.vector_env import AtariVectorEnv
@@ -31,23 +32,24 @@ class AtariTask(Task):
         resize: Literal["stretch", "crop"],
         noop_max: Natural,
         full_action_space: bool,
-        sticky_actions: Fraction,
+        sticky_actions: Fraction | None,
         life_loss_terminal: bool,
     ) -> None:
         self.name = rom_name(game)
+        registered = _sticky_actions_of(game)
         self.num_envs = num_envs
         self.time_limit = time_limit
         self.crop = resize == "crop"
         self.noop_max = noop_max
         self.full_action_space = full_action_space
-        self.sticky_actions = sticky_actions
+        self.sticky_actions = registered if sticky_actions is None else sticky_actions
         self.life_loss_terminal = life_loss_terminal
         self.observations = ObservationFormat(spaces.Box(0, 255, _STACK_SHAPE, np.uint8), frame_stack=True)
         self.action_space = self.emulator(1, threads=1).single_action_space
 
     @property
     def pinned(self) -> dict[str, Any]:
-        return {"game": self.name}  # However it was spelt.
+        return {"game": self.name, "sticky_actions": self.sticky_actions}  # However the game was spelt.
 
     def simulator(self, copies: int, *, threads: int, evaluation: bool = False) -> Simulator:
         return AtariSimulator(self, copies, threads=threads, break_stalls=evaluation)
@@ -85,6 +87,21 @@ def rom_name(game: str) -> str:
     if (path := roms.get_rom_path(rom)) is None or ALEInterface.isSupportedROM(path) is None:
         raise UsageError(f"ALE has no one-player version of env.game={rom}. Choose another game.")
     return rom
+
+
+def _sticky_actions_of(game: str) -> float:
+    """What Gymnasium means by an id. A game's plain name has none."""
+    if not re.search(r"^ale/|-v\d+$", game.lower()):
+        return 0.0
+    specs = {name.lower(): spec for name, spec in gymnasium.registry.items() if "game" in spec.kwargs}
+    if (spec := specs.get(game.lower())) is None:
+        raise UsageError(f"Gymnasium has no id {game}. {did_you_mean(game, (spec.id for spec in specs.values()))}")
+    if not isinstance(spec.kwargs["frameskip"], int):
+        raise UsageError(
+            f"env.game={game} skips a random number of frames, and rlx always skips four. "
+            f"Use {spec.name}NoFrameskip-v{spec.version}, or ALE/{spec.name}-v5."
+        )
+    return spec.kwargs["repeat_action_probability"]
 
 
 class AtariSimulator(Simulator):
@@ -126,6 +143,7 @@ class AtariSimulator(Simulator):
 
     def close(self) -> None:
         self._emulator.close()
+        del self._emulator  # Its threads and its memory go only with the object.
 
     def as_taken(self, actions: Array) -> Array:
         if self._stall_breaker is None:
@@ -152,6 +170,10 @@ class FilmedAtariSimulator(AtariSimulator, FilmedSimulator):
     def step(self, actions: Array, active: Array) -> Outcome:
         self._screens, *_ = self._twin.step(self.as_taken(actions))
         return super().step(actions, active)
+
+    def close(self) -> None:
+        super().close()
+        del self._twin
 
     def picture(self) -> Array:
         return self._screens[0, 0]

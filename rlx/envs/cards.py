@@ -17,7 +17,7 @@ class HighCard(TeamTask):
 
     def __init__(self, *, players: Count, cards: Count, rounds: Count, num_envs: Count) -> None:
         self.cards, self.rounds, card = cards, rounds, spaces.Discrete(cards)
-        layout = Layout({f"player_{number}": (card, card) for number in range(players)})
+        layout = Layout("high card", {f"player_{number}": (card, card) for number in range(players)})
         super().__init__("high card", layout, num_envs, rounds, mixed_policy=False)
 
     def simulator(self, copies: int, *, threads: int, evaluation: bool = False) -> Simulator:

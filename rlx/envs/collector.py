@@ -79,7 +79,7 @@ class Collector(Stateful):
     def step(self, actions: Array) -> Step:
         simulator, observation = self._simulator, self.observation
         outcome = simulator.step(actions, self.active)
-        self._journal.note(actions)
+        self._journal.note(actions, outcome)
         self.observation = simulator.observation
         reward = self._rewards(outcome, observation, self.observation, self._gamma)
         self._check_finite("observation", self.observation)
@@ -110,9 +110,9 @@ class Collector(Stateful):
 
     def restored(self) -> None:
         expected = self.observation.copy()
-        self._journal.replay(self.active)
+        differs = self._journal.replay(self.active)
         self.observation = self._simulator.observation
-        differs = (self.observation != expected).reshape(len(expected), -1).any(axis=1) & self.active
+        differs |= (self.observation != expected).reshape(len(expected), -1).any(axis=1) & self.active
         if differs.any():
             log.warning(
                 f"{self._task.name} did not repeat its episodes from their seeds and actions, so training goes "

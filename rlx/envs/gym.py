@@ -2,24 +2,32 @@
 
 from contextlib import closing
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import gymnasium
 import numpy as np
+from gymnasium import spaces
 
-from rlx.core.errors import UsageError, did_you_mean, missing_extra
+from rlx.core.errors import UsageError, describe, did_you_mean, missing_extra
 from rlx.core.types import Array, Count
 from rlx.envs import noisy_cartpole  # noqa: F401  (It registers itself.)
+from rlx.envs.checks import SpaceCheck, as_number, check_result, trying
 from rlx.envs.classic import BATCHED
 from rlx.envs.gym_model import is_toy_text, model_of
+from rlx.envs.maker import Maker
 from rlx.envs.model import Model
 from rlx.envs.observations import ObservationFormat
 from rlx.envs.task import FilmedSimulator, Outcome, Simulator, Task
 
+MaskSource = Literal["info", "method", "observation", "none"]
+
 _NO_TIME_LIMIT = -1
+_MASK = "action_mask"
 
 
 class GymTask(Task):
+    mask_source: MaskSource
+
     def __init__(
         self,
         *,
@@ -28,20 +36,67 @@ class GymTask(Task):
         num_envs: Count,
         time_limit: Count | None,
         rescale: bool,
+        action_mask: MaskSource | Literal["auto"] = "auto",
     ) -> None:
         self.name = id
         self.num_envs = num_envs
         self.rescale = rescale
         self.kwargs = {key: value for key, value in kwargs.items() if key != "max_episode_steps"}
+        self.time_limit = time_limit or kwargs.get("max_episode_steps")
+        self.maker = Maker(id, self._construct)
+        # A stored run has `action_mask` decided. It opens whatever a new run would be refused for.
+        self.maker.inspect(lambda env: self._examine(env, action_mask), may_refuse=action_mask == "auto")
 
-        with self._make_checked(kwargs) as env:
-            assert env.spec is not None
-            self.time_limit = time_limit or env.spec.max_episode_steps
-            self.observations = ObservationFormat(env.observation_space)
-            self.action_space = env.action_space
-            self.metadata = env.metadata
-            self.has_action_masks = "action_mask" in env.reset(seed=0)[1]
-            self._is_toy_text = is_toy_text(env)
+    def _examine(self, env: Any, action_mask: MaskSource | Literal["auto"]) -> None:
+        with trying(self.name, "declaring its spaces"):
+            self.observations, self.action_space = ObservationFormat(env.observation_space), env.action_space
+        self.time_limit = self.time_limit or gymnasium.spec(env.spec.id).max_episode_steps
+        self.time_limit = None if self.time_limit == _NO_TIME_LIMIT else self.time_limit
+        self.metadata, self._is_toy_text = env.metadata, is_toy_text(env)
+        check = SpaceCheck(self.name, self.observations, self.action_space, for_table=False)
+
+        with trying(self.name, "reset"):
+            observation, info = check_result(self.name, "reset", env.reset(seed=0))
+            check.packed_by_part(observation)
+            sources = self._mask_sources(env, info or {})
+            self.mask_source = next(iter(sources), "info") if action_mask == "auto" else action_mask
+            self.has_action_masks = self.mask_source in sources
+            if self.mask_source in ("method", "observation") and not self.has_action_masks:
+                raise UsageError(f"env.action_mask={action_mask}, but {self.name} gives no mask in that way.")
+            legal = check.mask(self.mask_of(env, observation, info), may_be_empty=False)
+        if isinstance(self.action_space, spaces.Box | spaces.Discrete):
+            (action,) = self.env_actions(self.idle_action(None if legal is True else np.array([legal])))
+            with trying(self.name, "step"):
+                observation, reward, terminated, _, info = check_result(self.name, "step", env.step(action))
+            as_number(self.name, "its reward", reward)
+            if not as_number(self.name, "`terminated`", terminated):
+                check.packed_by_part(observation)
+            if action_mask == "auto" and not sources and self._mask_sources(env, info or {}):
+                raise UsageError(f'{self.name} gives info["{_MASK}"] from step, and must give it from reset too.')
+
+    def _mask_sources(self, env: Any, info: dict[str, Any]) -> list[MaskSource]:
+        space = self.observations.space
+        offers: dict[MaskSource, bool] = {
+            "info": _MASK in info,
+            "method": env.has_wrapper_attr("action_masks"),
+            "observation": isinstance(space, spaces.Dict) and _MASK in space.spaces,
+        }
+        return [source for source in offers if offers[source] and isinstance(self.action_space, spaces.Discrete)]
+
+    def mask_of(self, env: Any, observation: Any, info: dict[str, Any] | None) -> Any:
+        if not self.has_action_masks:
+            return None
+        if self.mask_source == "method":
+            masks = env.get_wrapper_attr("action_masks")
+            return masks() if callable(masks) else masks
+        return (info or {}).get(_MASK) if self.mask_source == "info" else self.mask_in(observation)
+
+    def mask_in(self, observation: Any) -> Any:
+        return observation[_MASK] if self.mask_source == "observation" else None
+
+    @property
+    def pinned(self) -> dict[str, Any]:
+        return {"action_mask": self.mask_source}
 
     @cached_property
     def model(self) -> Model | None:
@@ -68,59 +123,67 @@ class GymTask(Task):
 
     def make(self, **kwargs: Any) -> gymnasium.Env[Any, Any]:
         """One copy with no time limit: rlx counts the steps, so that evaluation can play on past it."""
-        return gymnasium.make(
-            self.name, max_episode_steps=_NO_TIME_LIMIT, disable_env_checker=True, **self.kwargs | kwargs
-        )
+        return self.maker.bare(**kwargs)
 
-    def _make_checked(self, kwargs: dict[str, Any]) -> gymnasium.Env[Any, Any]:
-        if self.name.startswith("ALE/") or "NoFrameskip" in self.name:
-            raise UsageError(f"env.id={self.name} is an Atari game. Use env=atari env.game=NAME.")
+    def _construct(self, **more: Any) -> gymnasium.Env[Any, Any]:
+        name, kwargs = self.name, self.kwargs | more
+        if name.startswith("ALE/") or "NoFrameskip" in name:
+            raise UsageError(f"env.id={name} is an Atari game. Use env=atari env.game={name}.")
         try:
-            return gymnasium.make(self.name, **kwargs)
+            return gymnasium.make(name, max_episode_steps=_NO_TIME_LIMIT, disable_env_checker=True, **kwargs)
         except gymnasium.error.DependencyNotInstalled as error:
             if "box2d" in str(error).lower():
-                raise missing_extra(self.name, "box2d") from error
-            raise UsageError(f"{self.name} cannot start: {error}") from error
+                raise missing_extra(name, "box2d") from error
+            raise UsageError(f"{name} cannot start: {error}") from error
         except ModuleNotFoundError as error:
             raise UsageError(
-                f"env.id={self.name} needs a module that is neither installed nor in the working "
+                f"env.id={name} needs a module that is neither installed nor in the working "
                 f"directory: {error.__cause__ or error}."
             ) from error
         except (gymnasium.error.UnregisteredEnv, gymnasium.error.DeprecatedEnv) as error:
-            hint = did_you_mean(self.name.rpartition(":")[2], gymnasium.registry)
-            raise UsageError(f"Unknown environment env.id={self.name}. {hint}") from error
-        except gymnasium.error.Error as error:
-            raise UsageError(f"env.id={self.name} cannot start: {error}") from error
-        except (TypeError, ValueError, KeyError, AssertionError) as error:
-            if not kwargs:
-                raise
-            raise UsageError(f"{self.name} does not accept env.kwargs={kwargs}: {error!r}") from error
+            hint = did_you_mean(name.rpartition(":")[2], gymnasium.registry)
+            raise UsageError(f"Unknown environment env.id={name}. {hint}") from error
+        except Exception as error:
+            given = f" with env.kwargs={kwargs}" if kwargs else ""
+            raise UsageError(f"{name} cannot start{given}: {describe(error)}") from error
 
 
 class GymSimulator(Simulator):
     def __init__(self, task: GymTask, copies: int, **kwargs: Any) -> None:
-        self._envs = [task.make(**kwargs) for _ in range(copies)]
-        self._pack = task.observations.pack
-        self._env_actions = task.env_actions
+        self._task, self._envs = task, [task.maker(**kwargs) for _ in range(copies)]
+        self._check = SpaceCheck(task.name, task.observations, task.action_space, for_table=task.is_tabulated)
         self.observation = np.zeros((copies, *task.observations.shape), task.observations.dtype)
         if task.has_action_masks:
             self.legal = np.ones((copies, task.actions), bool)
 
     def reset(self, seeds: dict[int, int | None]) -> None:
         self._renew_arrays()
+        started = np.zeros(len(self._envs), bool)
         for copy, seed in seeds.items():
-            self._observe(copy, *self._envs[copy].reset(seed=seed))
+            observation, info = check_result(self._task.name, "reset", self._envs[copy].reset(seed=seed))
+            self._observe(copy, observation, info, False, False)
+            started[copy] = True
+        self._check.check_range(self.observation, started)
 
     def step(self, actions: Array, active: Array) -> Outcome:
         self._renew_arrays()
-        reward = np.zeros(len(actions))
+        name, rewards = self._task.name, np.zeros(len(actions))
         terminated, truncated = np.zeros((2, len(actions)), bool)
-        env_actions = self._env_actions(actions)
-        for copy in np.flatnonzero(active).tolist():
+        env_actions = self._task.env_actions(actions)
+        for copy in active.nonzero()[0].tolist():
             result = self._envs[copy].step(env_actions[copy])
-            observation, reward[copy], terminated[copy], truncated[copy], info = result
-            self._observe(copy, observation, info)
-        return Outcome(reward, terminated, truncated, terminal=terminated)
+            try:
+                observation, reward, is_over, is_cut, info = result
+                rewards[copy], terminated[copy], truncated[copy] = reward, is_over, is_cut
+            except TypeError, ValueError:
+                observation, reward, is_over, is_cut, info = check_result(name, "step", result)
+                rewards[copy] = as_number(name, "its reward", reward)
+                terminated[copy] = is_over = as_number(name, "`terminated`", is_over)
+                truncated[copy] = is_cut = as_number(name, "`truncated`", is_cut)
+            self._observe(copy, observation, info, is_over, is_cut)
+        if self._check.has_ranges:
+            self._check.check_range(self.observation, active & ~terminated)
+        return Outcome(rewards, terminated, truncated, terminal=terminated)
 
     def close(self) -> None:
         for env in self._envs:
@@ -131,12 +194,13 @@ class GymSimulator(Simulator):
         if self.legal is not None:
             self.legal = self.legal.copy()
 
-    def _observe(self, copy: int, observation: Any, info: dict[str, Any]) -> None:
-        self.observation[copy] = self._pack(observation)
+    def _observe(self, copy: int, observation: Any, info: dict[str, Any], is_over: Any, is_cut: Any) -> None:
+        # Nothing is read from the observation of a termination, and some environments give none.
+        if observation is not None or not is_over:
+            self.observation[copy] = self._check.packed(observation)
         if self.legal is not None:
-            # An episode's last step often has no mask, or an empty one.
-            mask = info.get("action_mask")
-            self.legal[copy] = mask if np.any(mask) else True
+            mask = None if is_over else self._task.mask_of(self._envs[copy], observation, info)
+            self.legal[copy] = self._check.mask(mask, may_be_empty=is_cut)
 
 
 class FilmedGymSimulator(GymSimulator, FilmedSimulator):

@@ -27,7 +27,7 @@ class MatrixGame(TeamTask):
             player: (spaces.Box(0, 1, (1,)), spaces.Discrete(count))
             for player, count in zip(_PLAYERS, self.payoffs.shape, strict=False)
         }
-        super().__init__("the matrix game", Layout(agents), num_envs, rounds, mixed_policy=True)
+        super().__init__("the matrix game", Layout("the matrix game", agents), num_envs, rounds, mixed_policy=True)
         self.row = np.ones_like(self.layout.blank)  # Every observation: there is one state, and both are in it.
 
     def simulator(self, copies: int, *, threads: int, evaluation: bool = False) -> Simulator:

@@ -29,6 +29,30 @@ class Part:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def name(self) -> str:
+        return ".".join(map(str, ("observation", *self.path)))
+
+    @property
+    def is_categorical(self) -> bool:
+        return isinstance(self.space, spaces.Discrete | spaces.MultiDiscrete)
+
+    @property
+    def is_counted(self) -> bool:
+        """It takes whole numbers between bounds."""
+        space = self.space
+        return not isinstance(space, spaces.Box) or (np.dtype(space.dtype).kind != "f" and space.is_bounded())
+
+    @property
+    def bounds(self) -> Array:
+        """The lowest and the highest value of each of its numbers."""
+        space = self.space
+        if isinstance(space, spaces.Box):
+            return np.array([space.low.ravel(), space.high.ravel()], float)
+        start = getattr(space, "start", 0)
+        count = space.n if isinstance(space, spaces.Discrete) else getattr(space, "nvec", 2)
+        return np.array([np.broadcast_to(x, self.shape).ravel() for x in (start, start + count - 1)], float)
+
     def of(self, observation: Any) -> Any:
         for key in self.path:
             observation = observation[key]
@@ -58,7 +82,7 @@ class ObservationFormat:
     def pack(self, observation: Any) -> Any:
         if not self._needs_packing:
             return observation
-        return np.concatenate([np.ravel(part.of(observation)) for part in self.parts])
+        return np.concatenate([part.of(observation) for part in self.parts], axis=None)
 
     def unpack(self, packed: Array) -> Any:
         """The observation in the form that the environment gave it."""

@@ -71,6 +71,7 @@ class Task(ABC):
     agent_names: Sequence[str] = ()  # Where there are several agents, rewards have a last axis for them.
     needs_mixed_policy = False  # Evaluation draws actions, instead of taking the likeliest.
     steps_in_processes = False
+    is_tabulated = False  # Observations number the rows of a table.
     rescale = False  # Networks see bounded observations mapped to [−1, 1].
 
     @abstractmethod
@@ -84,6 +85,10 @@ class Task(ABC):
     def pinned(self) -> dict[str, Any]:
         """Settings that the stored config should hold in this form, so that comparisons can trust them."""
         return {}
+
+    def mask_in(self, observation: Any) -> Any:
+        """The action mask, where the environment gives it as a part of this observation."""
+        return None
 
     @cached_property
     def model(self) -> Model | None:
@@ -110,9 +115,7 @@ class Task(ABC):
         with closing(self.simulator(1, threads=1)) as simulator:
             simulator.reset({0: 0})
             for _ in range(min(steps, self.time_limit or steps)):
-                action = (
-                    self.random_action(random, simulator.legal) if at_random else self._idle_action(simulator.legal)
-                )
+                action = self.random_action(random, simulator.legal) if at_random else self.idle_action(simulator.legal)
                 outcome = simulator.step(action, np.ones(1, bool))
                 seen.append(simulator.observation[0])
                 if outcome.terminated[0] or outcome.truncated[0]:
@@ -126,7 +129,7 @@ class Task(ABC):
             return random.normal(size=(1, len(low))).clip(low, high).astype(np.float32)
         return random.choice(self.actions if legal is None else np.flatnonzero(legal), size=1)
 
-    def _idle_action(self, legal: Array | None) -> Array:
+    def idle_action(self, legal: Array | None) -> Array:
         if self.is_continuous:
             return self.random_action(np.random.default_rng(0), None)
         return np.zeros(1, np.int64) if legal is None else legal.argmax(axis=1)

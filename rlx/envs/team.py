@@ -10,8 +10,11 @@ from gymnasium import spaces
 
 from rlx.core.errors import UsageError
 from rlx.core.types import Array
+from rlx.envs.checks import SpaceCheck
 from rlx.envs.observations import ObservationFormat
 from rlx.envs.task import Task
+
+_ONE_ROW = np.ones(1, bool)
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,7 @@ class Agent:
     key: Any  # The environment's own name for it.
     observations: ObservationFormat
     action_space: spaces.Discrete[Any] | spaces.Box
+    check: SpaceCheck
     seen: slice  # Its part of a row of observations,
     done: slice  # of a row of actions,
     choices: slice  # and of a row of legal actions.
@@ -32,6 +36,13 @@ class Agent:
     def kind(self) -> tuple[Any, ...]:
         """Agents are interchangeable if they have the same spaces, and names that differ only in a last number."""
         return self.name.rstrip("0123456789"), self.observations.space, self.action_space
+
+    def idle_action(self, legal: Array) -> Array:
+        """Its part of a row of actions: the first that is legal, or the nearest to zero."""
+        space = self.action_space
+        if isinstance(space, spaces.Box):
+            return np.clip(0, space.low, space.high).ravel()
+        return legal[self.choices].argmax(keepdims=True)
 
     def env_action(self, row: Array) -> Any:
         space = self.action_space
@@ -47,7 +58,9 @@ class Layout:
     since value flows back from there. Absent agents' parts are blank.
     """
 
-    def __init__(self, spaces_by_key: Mapping[Any, tuple[Any, Any]], state: spaces.Space[Any] | None = None) -> None:
+    def __init__(
+        self, name: str, spaces_by_key: Mapping[Any, tuple[Any, Any]], state: spaces.Space[Any] | None = None
+    ) -> None:
         self.agents: list[Agent] = []
         ends = [0, 0, 0]
         for key, (observation_space, action_space) in spaces_by_key.items():
@@ -56,13 +69,16 @@ class Layout:
             observations, is_box = ObservationFormat(observation_space), isinstance(action_space, spaces.Box)
             sizes = np.prod(observations.shape), np.prod(action_space.shape or 1), 0 if is_box else action_space.n  # type: ignore[union-attr]
             parts = [slice(end, end + int(size)) for end, size in zip(ends, sizes, strict=True)]
-            self.agents.append(Agent(key, observations, action_space, *parts))
+            check = SpaceCheck(f"{name}, for its agent {key},", observations, action_space, for_table=False)
+            self.agents.append(Agent(key, observations, action_space, check, *parts))
             ends = [part.stop for part in parts]
         count = len(self.agents)
         if len({agent.name for agent in self.agents}) < count:
             raise UsageError("Two agents' names differ only in punctuation. Rename one.")
         self.alive, self.acting = slice(ends[0], ends[0] + count), slice(ends[0] + count, ends[0] + 2 * count)
         self.state_format = None if state is None else ObservationFormat(state)
+        if self.state_format:
+            self.state_check = SpaceCheck(f"{name}, in its state,", self.state_format, spaces.Space(), for_table=False)
         blanks = [_blank(agent.observations) for agent in self.agents] + [np.zeros(2 * count)]
         self.blank = np.concatenate([*blanks, _blank(self.state_format) if self.state_format else []], dtype=np.float32)
         self.state = slice(self.acting.stop, len(self.blank))
@@ -73,10 +89,12 @@ class Layout:
         row[:], legal[:] = self.blank, True
         for agent in self.agents:
             if agent.key in observations:
-                row[agent.seen] = np.asarray(agent.observations.pack(observations[agent.key])).ravel()
+                row[agent.seen] = agent.check.packed(observations[agent.key]).ravel()
+                if agent.check.has_ranges:
+                    agent.check.check_range(row[None, agent.seen], _ONE_ROW)
+                # One that waits for its turn may have no legal action.
                 mask = action_mask(observations[agent.key], infos.get(agent.key))
-                if mask is not None and np.any(mask):
-                    legal[agent.choices] = mask
+                legal[agent.choices] = agent.check.mask(mask, may_be_empty=True)
 
 
 def action_mask(observation: Any, info: Any) -> Any:

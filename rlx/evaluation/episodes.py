@@ -9,11 +9,12 @@ from functools import partial
 import numpy as np
 
 from rlx.core.errors import UsageError
+from rlx.core.global_random import GENERATORS, RandomState
 from rlx.core.streams import SEED_LIMIT, Streams
 from rlx.core.types import Array
 from rlx.envs.rewards import RewardRule
 from rlx.envs.task import Simulator, Task
-from rlx.evaluation.overestimation import ValueTrace, overtime
+from rlx.evaluation.overestimation import ValueTrace, overtime, value_gap
 from rlx.rules.exploration import epsilon_greedy
 
 log = logging.getLogger(__name__)
@@ -22,6 +23,10 @@ log = logging.getLogger(__name__)
 Policy = Callable[[Array, Array | None], tuple[Array, Array]]
 
 DEFAULT_CAP = 10_000
+NO_GAP = (
+    "No realised value or overestimation is logged where every evaluation episode is cut short and γ is 1: "
+    "the rewards seen then say nothing about the values' bias."
+)
 _MOST_AT_ONCE = 25
 
 
@@ -38,18 +43,16 @@ class Evaluation:
     returns: Array
     lengths: Array
     capped: Array
-    predicted: Array  # This and the next are sums over the episode's states.
-    realised: Array
     has_values: bool
+    predicted: Array  # This and the next two are sums over the episode's states, from `ValueTrace`.
+    bootstrapped: Array
+    bootstrap_weight: Array
 
     def metrics(self) -> dict[str, Array]:
         states = self.lengths.sum(axis=1).clip(min=1)
-        predicted, realised = self.predicted.sum(axis=1) / states, self.realised.sum(axis=1) / states
-        values = {
-            "value/predicted": predicted,
-            "value/realised": realised,
-            "value/overestimation": predicted - realised,
-        }
+        predicted, *others = (sums.sum(axis=1) for sums in (self.predicted, self.bootstrapped, self.bootstrap_weight))
+        gap, predicted = value_gap(states, predicted, *others), predicted / states
+        values = {"value/predicted": predicted, "value/realised": predicted - gap, "value/overestimation": gap}
         scores = self.task.return_metrics("eval/return", self.returns.mean(axis=1))
         scores["eval/episode_length"] = self.lengths.mean(axis=1)
         return scores | values if self.has_values else scores
@@ -90,16 +93,19 @@ class Evaluator:
         for start in range(0, self.episodes, _MOST_AT_ONCE):
             width = min(_MOST_AT_ONCE, self.episodes - start)
             streams = Streams(seeds, "evaluation", occasion, start)
-            with closing(self.task.simulator(len(seeds) * width, threads=self.threads, evaluation=True)) as copies:
+            with (
+                RandomState(list(GENERATORS), occasion),  # Whatever draws from those must not disturb training.
+                closing(self.task.simulator(len(seeds) * width, threads=self.threads, evaluation=True)) as copies,
+            ):
                 copies.reset(dict(enumerate(streams.integers(width, below=SEED_LIMIT).ravel().tolist())))
                 results = self._play(policy, copies, streams, active.repeat(width))
             rounds.append([result.reshape(len(seeds), width, *result.shape[1:]) for result in results])
-        returns, lengths, capped, predicted, realised = (np.hstack(parts) for parts in zip(*rounds, strict=True))
+        returns, lengths, capped, *values = (np.hstack(parts) for parts in zip(*rounds, strict=True))
         if capped.any():
             log.warning(
                 f"{capped.sum()} evaluation episode(s) were stopped at the cap of {self.cap:,} steps (eval.max_steps)."
             )
-        return Evaluation(self.task, returns, lengths, capped, predicted, realised, self.measures_values)
+        return Evaluation(self.task, returns, lengths, capped, self.measures_values, *values)
 
     def _play(self, policy: Policy, simulator: Simulator, streams: Streams, playing: Array) -> tuple[Array, ...]:
         limit, policy = self.limit, as_evaluated(policy, self.task, streams)
@@ -135,4 +141,4 @@ class Evaluator:
             value = next_value
             if time + 1 == self.cap:
                 capped = playing & (time < limit)
-        return returns, lengths, capped, trace.predicted, trace.realised()
+        return returns, lengths, capped, *trace.totals()

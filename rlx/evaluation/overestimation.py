@@ -1,9 +1,9 @@
 """Predicted value against the discounted return that really followed (van Hasselt et al., 2016).
 
-A time limit must not show up as bias. A perfect CartPole agent is worth 100 at γ = 0.99, yet the
-returns seen before the cut at 500 steps average 80. So the episode plays on past the limit to collect
-rewards, though its later states are not counted, and the little that then remains is the agent's own
-estimate. Exact values give a gap of exactly zero.
+A time limit must not show up as bias. A perfect CartPole agent is worth 100 at γ = 0.99, yet the returns seen
+before the cut at 500 steps average 80. So an episode plays on past rlx's own limit to collect rewards, though its
+later states are not counted. The rest of the return is bootstrapped from the last state's value, which is taken to
+have the same bias as the states that were counted. Values that are all off by one amount give exactly that gap.
 """
 
 import math
@@ -52,5 +52,12 @@ class ValueTrace:
         self._weight[playing] *= discount[playing]
         self._last_value[playing] = next_value[playing]
 
-    def realised(self) -> Array:
-        return self._collected + self._weight * self._last_value
+    def totals(self) -> tuple[Array, Array, Array]:
+        """The predicted values, the bootstrapped returns, and the weight of the bootstrap in those."""
+        return self.predicted, self._collected + self._weight * self._last_value, self._weight
+
+
+def value_gap(states: Array, predicted: Array, bootstrapped: Array, weight: Array) -> Array:
+    """The b that solves predicted − (bootstrapped − weight × b) = states × b. NaN where every b does."""
+    seen = states - weight
+    return (predicted - bootstrapped) / np.where(seen > 1e-9 * states, seen, np.nan)

@@ -1,16 +1,17 @@
 """Runs a function from a CUDA graph, which launches all its kernels at once."""
 
-import threading
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from rlx.core.helper import HELPERS_PAUSED, is_helper_thread
 from rlx.learning.stack import Stack
 
 _PLAIN_CALLS = 3  # In these, cuDNN and cuBLAS choose kernels and take workspace, which a capture forbids.
-_CAPTURING = threading.Lock()
+_AWAITING_CAPTURE: weakref.WeakSet[Graphed[Any]] = weakref.WeakSet()
 
 
 def can_capture(stack: Stack) -> bool:
@@ -35,10 +36,16 @@ class Graphed[Result]:
                 # CUDA has taken its copy of unpinned memory by the time this returns.
                 place.copy_(torch.as_tensor(values), non_blocking=True)
         self._calls += 1
+        if self._calls > _PLAIN_CALLS and not self._graph:
+            _AWAITING_CAPTURE.add(self)
+        # Torch forbids any other use of the GPU during a capture, so the main thread does all, while helpers wait.
+        if _AWAITING_CAPTURE and not is_helper_thread():
+            with HELPERS_PAUSED:
+                while _AWAITING_CAPTURE:
+                    _AWAITING_CAPTURE.pop()._capture()
         with torch.cuda.device(self._device):
-            if self._calls <= _PLAIN_CALLS:
+            if not self._graph:
                 return self._run_plainly()
-            self._graph = self._graph or self._capture()
             self._graph.replay()
         return self._result
 
@@ -50,9 +57,9 @@ class Graphed[Result]:
         torch.cuda.current_stream().wait_stream(self._stream)
         return result
 
-    def _capture(self) -> torch.cuda.CUDAGraph:
-        """This runs nothing. An algorithm's helper thread may go on using the GPU meanwhile."""
+    def _capture(self) -> None:
+        """This runs nothing."""
         graph = torch.cuda.CUDAGraph()
-        with _CAPTURING, torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"):
+        with torch.cuda.device(self._device), torch.cuda.graph(graph, stream=self._stream):
             self._result = self._function(*self._places)
-        return graph
+        self._graph = graph

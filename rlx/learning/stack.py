@@ -10,6 +10,7 @@ from torch.func import functional_call, vmap
 
 from rlx.core.state import Stateful
 from rlx.core.streams import SEED_LIMIT, stream
+from rlx.networks.memory import refusing_large_networks
 
 # Kernels round by alignment. Whole cache lines give a seed the same result at any place in the stack.
 _ALIGNMENT = 16
@@ -30,7 +31,7 @@ class Stack(Stateful):
     ) -> Self:
         modules = []
         for seed in seeds:
-            with torch.random.fork_rng(devices=[]):
+            with torch.random.fork_rng(devices=[]), refusing_large_networks(len(seeds)):
                 torch.default_generator.manual_seed(int(stream(seed, "weights").integers(SEED_LIMIT)))
                 modules.append(make_module())
         return cls(modules, device, compiles)

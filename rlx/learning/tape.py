@@ -102,7 +102,8 @@ def _storages(tree: Any) -> dict[int, torch.UntypedStorage]:
 
 
 def _writing_to(outputs: list[Any], op: OpOverload, args: Any, kwargs: Any) -> Callable[[], Any]:
-    if (variant := _out_variant(op)) is not None:
+    # A reduced loss uses its output as room for the terms first, which would move it in memory.
+    if (variant := _out_variant(op)) is not None and not ("_loss" in op.__name__ and outputs[0].ndim == 0):
         names = [argument.name for argument in variant._schema.arguments if argument.is_out]
         return partial(variant._op, *args, **kwargs, **dict(zip(names, outputs, strict=True)))
 

@@ -82,8 +82,12 @@ class SmallCNN(CNN):
         self.register_buffer("offset", (128 - scenery // 2).contiguous())
 
     def forward(self, image: Tensor) -> Tensor:
-        # Halved, the difference from the scenery still fits in a byte.
-        return super().forward((image >> 1).add_(self.offset) if image.dtype == torch.uint8 else image)
+        if image.dtype != torch.uint8:
+            return super().forward(image)
+        # Halved, the difference from the scenery still fits in a byte. ONNX gets a shift of bytes wrong.
+        if torch.compiler.is_exporting():
+            return super().forward(((image.float() / 2).floor() + self.offset).to(torch.uint8))
+        return super().forward((image >> 1).add_(self.offset))
 
     def to_floats(self, pixels: Tensor) -> Tensor:
         frames = pixels.float().sub_(128).div_(16)

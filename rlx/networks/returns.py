@@ -25,6 +25,10 @@ class Returns(nn.Module, ABC):
     def loss(self, estimate: Tensor, reward: Tensor, discount: Tensor, following: Tensor) -> Tensor:
         """How far `estimate` is from reward + discount × `following`. The discount is 0 after a termination."""
 
+    def priority(self, loss: Tensor, td_error: Tensor, reward: Tensor, discount: Tensor, following: Tensor) -> Tensor:
+        """What replay goes by. For a distribution it is the loss, since two can differ and have one mean."""
+        return loss
+
 
 class ScalarReturns(Returns):
     atoms = 1
@@ -38,6 +42,9 @@ class ScalarReturns(Returns):
 
     def loss(self, estimate: Tensor, reward: Tensor, discount: Tensor, following: Tensor) -> Tensor:
         return td_loss(self.mean(estimate), reward.addcmul(discount, self.mean(following)), self.kind)
+
+    def priority(self, loss: Tensor, td_error: Tensor, reward: Tensor, discount: Tensor, following: Tensor) -> Tensor:
+        return td_error
 
 
 class CategoricalReturns(Returns):
@@ -63,6 +70,12 @@ class CategoricalReturns(Returns):
         self.masses.add_(torch.stack([(masses * is_beyond).sum(), masses.sum()]))
         target = categorical_projection(positions.expand_as(masses), masses, self.low, self.high)
         return -(target * estimate.log_softmax(-1)).sum(-1)
+
+    def priority(self, loss: Tensor, td_error: Tensor, reward: Tensor, discount: Tensor, following: Tensor) -> Tensor:
+        """The KL divergence (Hessel et al., 2018): the cross-entropy, less the target's own entropy."""
+        positions = reward.unsqueeze(-1).addcmul(discount.unsqueeze(-1), self.support)
+        target = categorical_projection(positions.expand_as(following), following.softmax(-1), self.low, self.high)
+        return (loss + (target * target.clamp(min=1e-30).log()).sum(-1)).clamp(min=0)
 
     def cut_share(self) -> float:
         """How much of the targets' mass has lain beyond the support, since the last call."""

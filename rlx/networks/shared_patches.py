@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
 from torch.nn import functional
 
+from rlx.core.compiled import jit
 from rlx.core.types import Array
 
 _CELL = 4  # Pixels are compared in 4×4 cells, a row of a cell being one 32-bit word.
@@ -76,7 +76,7 @@ class _TakeRows(torch.autograd.Function):
         return torch.from_numpy(total), None
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _add_rows(total: Array, numbers: Array, rows: Array) -> None:
     for index, number in enumerate(numbers):
         target, row = total[number], rows[index]
@@ -99,7 +99,7 @@ def _geometry(shape: tuple[int, ...], kernel: tuple[int, int], stride: tuple[int
     return corners.copy(), places[0, :, : kernel[0], : kernel[1]].flatten()
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _number_patches(grid: Array, corners: Array, offsets: Array) -> tuple[Array, Array]:
     numbers = np.empty(len(corners), np.uint32)
     patches = np.empty((len(corners), len(offsets)), np.uint32)

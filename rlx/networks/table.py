@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from gymnasium import spaces
 from torch import Tensor, nn
 
 from rlx.core.errors import UsageError
@@ -99,14 +98,8 @@ class TableActor(nn.Module):
 
 def _ranges(part: Part) -> Array:
     """For each number in the part: its lowest value, its upper edge, and whether it is a whole number."""
-    space = part.space
-    if isinstance(space, spaces.Box):
-        is_whole = space.dtype is not None and space.dtype.kind != "f" and space.is_bounded()
-        low, high = space.low.astype(float), space.high.astype(float) + is_whole
-        return np.array([low.ravel(), high.ravel(), np.full(part.size, is_whole)])
-    start = getattr(space, "start", 0)
-    count = space.n if isinstance(space, spaces.Discrete) else getattr(space, "nvec", 2)
-    return np.array([np.broadcast_to(x, part.shape).ravel() for x in (start, start + count, 1)], float)
+    low, high = part.bounds
+    return np.array([low, high + part.is_counted, np.full(part.size, part.is_counted)])
 
 
 def _checked_bins(task: Task, bins: int | list[int] | None, bounds: list[Any] | None, size: int) -> int | list[int]:

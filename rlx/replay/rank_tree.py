@@ -1,8 +1,8 @@
 """Finds the slot with the k-th largest key, in logarithmic time: a treap that counts its subtrees."""
 
 import numpy as np
-from numba import njit
 
+from rlx.core.compiled import jit
 from rlx.core.state import Stateful
 from rlx.core.types import Array
 
@@ -28,7 +28,7 @@ class RankTree(Stateful):
         return _find(self._nodes, ranks)
 
 
-@njit(cache=True)
+@jit
 def _assign(trees: Array, slots: Array, keys: Array) -> None:
     for seed, tree in enumerate(trees):
         for index, slot in enumerate(slots[seed]):
@@ -39,7 +39,7 @@ def _assign(trees: Array, slots: Array, keys: Array) -> None:
             _insert(tree, node)
 
 
-@njit(cache=True)
+@jit
 def _find(trees: Array, ranks: Array) -> Array:
     slots = np.empty(ranks.shape, np.int64)
     for seed, tree in enumerate(trees):
@@ -58,7 +58,7 @@ def _find(trees: Array, ranks: Array) -> Array:
     return slots
 
 
-@njit(cache=True)
+@jit
 def _insert(tree: Array, node: int) -> None:
     parent, side = 0, _LEFT
     while tree[parent].child[side] != 0:
@@ -71,7 +71,7 @@ def _insert(tree: Array, node: int) -> None:
         _rotate_up(tree, node)
 
 
-@njit(cache=True)
+@jit
 def _remove(tree: Array, node: int) -> None:
     while tree[node].size > 1:
         left, right = tree[node].child
@@ -83,7 +83,7 @@ def _remove(tree: Array, node: int) -> None:
         above = tree[above].parent
 
 
-@njit(cache=True)
+@jit
 def _rotate_up(tree: Array, node: int) -> None:
     parent, side = tree[node].parent, _side(tree, node)
     _link(tree, tree[parent].parent, _side(tree, parent), node)
@@ -93,18 +93,18 @@ def _rotate_up(tree: Array, node: int) -> None:
     tree[parent].size = 1 + tree[tree[parent].child[_LEFT]].size + tree[tree[parent].child[_RIGHT]].size
 
 
-@njit(cache=True)
+@jit
 def _link(tree: Array, parent: int, side: int, child: int) -> None:
     tree[parent].child[side] = child
     tree[child].parent = parent
 
 
-@njit(cache=True)
+@jit
 def _side(tree: Array, node: int) -> int:
     return _LEFT if tree[tree[node].parent].child[_LEFT] == node else _RIGHT
 
 
-@njit(cache=True)
+@jit
 def _height(node: int) -> np.uint64:
     """A fixed pseudo-random number, 0 only for node 0. Higher nodes sit above lower ones, which balances."""
     mixed = np.uint64(node) * np.uint64(0x9E3779B97F4A7C15)

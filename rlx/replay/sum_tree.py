@@ -1,8 +1,8 @@
 """Draws slots in proportion to their masses, in logarithmic time."""
 
 import numpy as np
-from numba import njit
 
+from rlx.core.compiled import jit
 from rlx.core.state import Stateful
 from rlx.core.types import Array
 
@@ -24,7 +24,7 @@ class SumTree(Stateful):
         return _find(self.nodes, quantiles)
 
 
-@njit(cache=True)
+@jit
 def _assign(trees: Array, slots: Array, masses: Array) -> None:
     for seed, tree in enumerate(trees):
         for index, slot in enumerate(slots[seed]):
@@ -36,7 +36,7 @@ def _assign(trees: Array, slots: Array, masses: Array) -> None:
                 tree[node] = tree[2 * node] + tree[2 * node + 1]
 
 
-@njit(cache=True)
+@jit
 def _find(trees: Array, quantiles: Array) -> tuple[Array, Array]:
     slots = np.empty(quantiles.shape, np.int64)
     masses = np.empty(quantiles.shape)

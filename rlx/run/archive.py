@@ -14,8 +14,8 @@ import numpy as np
 
 from rlx.core.errors import UsageError
 from rlx.core.types import Array
+from rlx.run.migrations import FORMAT, Kind, migrate
 
-FORMAT = 1
 _INDEX = "index.json"
 _CHUNK_BYTES = 1 << 24
 
@@ -36,11 +36,6 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
-
-
-def check_format(found: Any, path: Path) -> None:
-    if found != FORMAT:
-        raise UsageError(f"{path} has format {found}, and this rlx reads up to format {FORMAT}. Upgrade rlx.")
 
 
 def write_archive(path: Path, tree: Any) -> None:
@@ -82,7 +77,7 @@ class StoredArray:
 
 
 @contextmanager
-def read_archive(path: Path) -> Iterator[Any]:
+def read_archive(path: Path, kind: Kind) -> Iterator[Any]:
     """Yields the tree, with a `StoredArray` for each array, once every checksum has been verified."""
     with path.open("rb") as file:
         try:
@@ -104,9 +99,8 @@ def read_archive(path: Path) -> Iterator[Any]:
             RuntimeError,
         ) as error:
             raise DamagedFile(f"{path} is damaged ({error}).") from error
-        check_format(found, path)
         try:
-            yield content
+            yield migrate(kind, content, found, path)
         except (KeyError, ValueError, RuntimeError) as error:
             raise UsageError(
                 f"{path} does not fit the run's config: {error}. Undo any change to config.yaml, "

@@ -8,11 +8,11 @@ import torch
 from torch import nn
 
 from rlx.algorithms.base import Algorithm, Setup
-from rlx.config.schema import Config
+from rlx.config.schema import MACHINE_KEYS, Config
 from rlx.config.validate import check_component
-from rlx.core.errors import UsageError, did_you_mean
+from rlx.core.errors import UsageError, describe, did_you_mean
 from rlx.core.imports import import_named
-from rlx.core.machine import usable_cores
+from rlx.core.machine import refuse_beyond_memory, usable_cores
 from rlx.envs.rewards import RewardRule
 from rlx.envs.task import Task
 from rlx.evaluation.episodes import Evaluator
@@ -20,7 +20,9 @@ from rlx.replay.buffer import Replay
 
 # Below this many multiplications a second thread gains little, and loses much when the cores are shared.
 _COST_WORTH_THREADS = 20e6
+_COST_WORTH_A_GPU = 20e6
 _MOST_THREADS = 8
+_BYTES_PER_COPY = 1_000  # Of an environment, at the least.
 _AUTO_COUNTS = {"log": 200, "eval": 10}  # How often in a run, for a period of `auto`.
 _USUAL_BUDGET = 1_000_000
 _STEPS_WORTH_COMPILING = 20_000  # It takes about a second.
@@ -40,7 +42,18 @@ class Parts:
 
 def build(config: Config, cores: int | None = None, *, trains: bool = True) -> Parts:
     """`cores` is what `threads=auto` may take, where the machine is shared with other jobs."""
-    device = choose_device(config.device)
+    automatic = [key for key in MACHINE_KEYS if getattr(config, key) == "auto" or key in config.automatic]
+    config = config.model_copy(update={"automatic": automatic})
+    try:
+        parts = _build_on(choose_device(config.device), config, cores, trains)
+        if config.device == "auto" and parts.algorithm.update_cost() >= _COST_WORTH_A_GPU and torch.cuda.is_available():
+            parts = _build_on(torch.device("cuda"), config, cores, trains)
+    except MemoryError as error:
+        raise UsageError(f"These settings need more memory than there is: {describe(error)}") from error
+    return parts
+
+
+def _build_on(device: torch.device, config: Config, cores: int | None, trains: bool) -> Parts:
     components = {
         "algo": check_component(config, "algo", Algorithm, "setup"),
         "env": check_component(config, "env", Task),
@@ -49,6 +62,10 @@ def build(config: Config, cores: int | None = None, *, trains: bool = True) -> P
     }
     most_threads = min(cores or usable_cores(), _MOST_THREADS) if config.threads == "auto" else config.threads
     task: Task = components["env"]()
+    copy_bytes = _BYTES_PER_COPY + 3 * task.observations.nbytes
+    refuse_beyond_memory(
+        config.seeds * task.num_envs * copy_bytes, "Stepping the environments", "env.num_envs or seeds"
+    )
     _check_agents(config, task, components["algo"].target)
     rewards = _reward_rule(config, task)
     setup = Setup(
@@ -105,8 +122,8 @@ def _with_periods_decided(config: Config) -> Config:
 
 def choose_device(name: str) -> torch.device:
     kind, _, index = name.lower().partition(":")
-    if kind == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    if kind in ("auto", "cpu") and not index:  # `auto` starts here, and moves once the work is known to be large.
+        return torch.device("cpu")
     counts = {"cpu": 1, "cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available())}
     if kind not in counts or not (index or "0").isdecimal():
         raise UsageError(f"Unknown device={name}. {did_you_mean(name, ['auto', 'cuda:0', *counts])}")

@@ -2,9 +2,12 @@
 
 from typing import Any
 
-from rlx.config.schema import ENDINGS, Config, as_typed, flatten
+import torch
+
+from rlx.config.schema import ENDINGS, MACHINE_KEYS, Config, as_typed, flatten
 from rlx.config.validate import check_config
 from rlx.core.errors import UsageError, did_you_mean
+from rlx.core.machine import usable_cores
 
 CHANGEABLE = (
     *ENDINGS,
@@ -13,9 +16,7 @@ CHANGEABLE = (
     "eval.max_steps",
     "log.every",
     "checkpoint.every",
-    "device",
-    "threads",
-    "compile",
+    *MACHINE_KEYS,
 )
 
 
@@ -32,8 +33,12 @@ def apply_changes(config: Config, changes: dict[str, Any]) -> Config:
         section, _, name = key.rpartition(".")
         (settings[section] if section else settings)[name] = value
 
-    if config.compile is True and settings["device"] != config.device and "compile" not in changes:
-        settings["compile"] = "auto"  # That choice was made for the other device.
+    automatic = settings["automatic"] = [key for key in config.automatic if key not in changes]
+    if settings["device"] != config.device:
+        # Those choices were made for the other device, as was a `compile=true` that is not given again.
+        settings |= dict.fromkeys(automatic, "auto")
+        if config.compile is True and "compile" not in changes:
+            settings["compile"] = "auto"
     changed = check_config(settings)
     if config.unit == "episodes":
         if changed.steps or not changed.episodes:
@@ -42,8 +47,37 @@ def apply_changes(config: Config, changes: dict[str, Any]) -> Config:
         raise UsageError(
             "episodes cannot change in a run of several seeds, which stop at different steps. Start a new run."
         )
-    if changed == config:
+    if changed.model_copy(update={"automatic": config.automatic}) == config:
         return config
     return changed.model_copy(
         update={"overrides": config.overrides + [f"{k}={as_typed(v)}" for k, v in changes.items()]}
     )
+
+
+def for_this_machine(config: Config) -> Config:
+    """An automatic choice stands, so that rounding stays the same, unless this machine lacks the means."""
+    if "device" in config.automatic and config.device.startswith("cuda") and not torch.cuda.is_available():
+        return config.model_copy(update=dict.fromkeys(config.automatic, "auto"))
+    if "threads" in config.automatic and config.threads != "auto" and config.threads > usable_cores():
+        return config.model_copy(update={"threads": "auto"})
+    return config
+
+
+def refuse_budget_below(done: int, config: Config, slack: int = 1) -> None:
+    if config.budget and done >= config.budget + slack:
+        key = "episodes" if config.unit == "episodes" else "steps"
+        raise UsageError(f"{key}={config.budget} is below the {done:,} {config.unit} already done.")
+
+
+def kept_horizons(stored: Config, changed: Config) -> str | None:
+    """What to tell a user who has changed the budget."""
+    settings = flatten(stored.model_dump(include={"algo", "replay"}))
+    schedules = [key.removesuffix(".start") for key in settings if key.endswith(".start")]
+    horizons = [
+        f"{key}.steps={settings[f'{key}.steps']:_}"
+        for key in schedules
+        if f"{key}.steps" in settings and settings[f"{key}.start"] != settings.get(f"{key}.end")
+    ]
+    if changed.steps == stored.steps or not horizons:
+        return None
+    return f"The schedules keep the horizons that the run started with: {', '.join(horizons)}."

@@ -1,17 +1,21 @@
 """The files that a run resumes from."""
 
 import logging
+import re
 import time
 from pathlib import Path
 
 from rlx.core.errors import UsageError
 from rlx.core.state import Stateful, restore, snapshot
 from rlx.run.archive import DamagedFile, read_archive, write_archive
+from rlx.run.folder import policy_file_name
 
 log = logging.getLogger(__name__)
 
 _LEAST_SECONDS_BETWEEN = 10
 _MOST_SHARE_OF_TIME = 0.01
+_OWN_NAME = re.compile(r"step_([0-9]+)\.npz(\.partial)?")
+_NOTHING_LOST = "The policies and metrics are untouched. To train further, start a new run."
 
 
 class Checkpoints:
@@ -41,9 +45,9 @@ class Checkpoints:
     def load(self, run: Stateful) -> None:
         """Restore the newest good checkpoint. Before the first one, a new run is already the right state."""
         damage: list[DamagedFile] = []
-        for path in sorted(self._folder.glob("step_*.npz"), key=lambda path: -int(path.stem[5:])):
+        for path in self._whole_files():
             try:
-                with read_archive(path) as stored:
+                with read_archive(path, "checkpoint") as stored:
                     for error in damage:
                         log.warning(f"{error} Going on from {path.name}, which gives the same result.")
                     restore(run, stored)
@@ -53,15 +57,27 @@ class Checkpoints:
                 self._newest = path
                 return
         if damage:
-            raise UsageError(
-                f"{damage[0]} There is no older checkpoint. The policies and metrics are untouched; "
-                f"to train again from step 0, delete {self._folder}."
-            )
+            raise UsageError(f"{damage[0]} There is no older checkpoint. {_NOTHING_LOST}")
+
+    def refuse_if_deleted(self) -> None:
+        """Policies are written only after a checkpoint. Starting again from step 0 would overwrite them."""
+        if not self._whole_files() and any(self._folder.parent.glob(f"seed*/{policy_file_name('last')}")):
+            raise UsageError(f"{self._folder} has no checkpoint any more, so the run cannot go on. {_NOTHING_LOST}")
 
     def nbytes(self) -> int:
-        return sum(path.stat().st_size for path in self._folder.glob("step_*"))
+        return sum(path.stat().st_size for path in self._own_files())
+
+    def _own_files(self) -> dict[Path, int]:
+        """Each with its step. A user's copy has another name, and is left alone."""
+        named = ((path, _OWN_NAME.fullmatch(path.name)) for path in self._folder.glob("step_*"))
+        return {path: int(name[1]) for path, name in named if name}
+
+    def _whole_files(self) -> list[Path]:
+        """The newest first."""
+        files = self._own_files()
+        return sorted((path for path in files if path.suffix == ".npz"), key=lambda path: -files[path])
 
     def _keep_only(self, kept: Path | None) -> None:
-        for path in self._folder.glob("step_*"):
+        for path in self._own_files():
             if path != kept:
                 path.unlink()

@@ -1,5 +1,6 @@
 """A run's folder: how it is claimed, what it is called, and the config that it keeps."""
 
+import errno
 import itertools
 import json
 import re
@@ -9,6 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any, Literal
@@ -20,13 +22,15 @@ from rlx.config.schema import Config
 from rlx.config.validate import check_config
 from rlx.core.errors import UsageError
 from rlx.core.machine import gigabytes
-from rlx.run.archive import FORMAT, check_format, replacing
+from rlx.run.archive import replacing
+from rlx.run.migrations import FORMAT, Kind, migrate
 
 OUTPUTS = Path("outputs")
 METRICS_FILE = "metrics.csv"
 SWEEP_FILE = "sweep.yaml"
 SUMMARY_FILE = "summary.json"
 MOST_SEED_FOLDERS = 100
+_LOCK_FILE = ".lock"
 _LONGEST_NAME = 100
 _PACKAGES = ("rlx", "torch", "numpy", "numba", "gymnasium", "ale-py", "hydra-core", "tensorboard")
 
@@ -80,34 +84,58 @@ class RunFolder:
             return {self.path / "seeds": list(range(len(seeds)))}
         return {self.path / f"seed_{seed}": [position] for position, seed in enumerate(seeds)}
 
+    def write_summaries(self, summaries: list[dict[str, Any]]) -> None:
+        for folder, positions in self.seed_folders([summary["seed"] for summary in summaries]).items():
+            held = [summaries[position] for position in positions]
+            with replacing(folder / SUMMARY_FILE) as file:
+                file.write((json.dumps(held[0], indent=2) if len(held) == 1 else json.dumps(held)).encode() + b"\n")
+
     def write_config(self, config: Config, working_directory: Path) -> None:
-        versions = {name: metadata.version(name) for name in _PACKAGES} | {"python": sys.version.split()[0]}
-        about = {"format": FORMAT, "working_directory": str(working_directory), "versions": versions}
-        write_yaml(self.config_file, config.model_dump(exclude={"run_dir"}) | {"about": about})
+        write_yaml(self.config_file, as_stored(config, working_directory))
 
     def read_config(self) -> tuple[Config, Path]:
         """The config, and the directory that the run was started from."""
         if not self.config_file.is_file():
             raise UsageError(f"{self.path} is not a run: it has no config.yaml. Runs are folders under outputs/.")
-        settings = read_yaml(self.config_file)
+        settings = read_yaml(self.config_file, "config")
         about = settings.pop("about")
         return check_config(settings | {"run_dir": str(self.path)}), Path(about["working_directory"])
 
 
+def as_stored(config: Config, working_directory: Path) -> dict[str, Any]:
+    """The content of config.yaml."""
+    about = {"format": FORMAT, "working_directory": str(working_directory), "versions": dict(_versions())}
+    return config.model_dump(exclude={"run_dir"}) | {"about": about}
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return {name: metadata.version(name) for name in _PACKAGES} | {"python": sys.version.split()[0]}
+
+
 def write_yaml(path: Path, content: dict[str, Any]) -> None:
-    with replacing(path) as file:
-        yaml.safe_dump(content, file, encoding="utf-8", allow_unicode=True, sort_keys=False)
+    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+    with explaining_write_errors(path.parent), replacing(path) as file:
+        yaml.dump(content, file, dumper, encoding="utf-8", allow_unicode=True, sort_keys=False)
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
+def read_yaml(path: Path, kind: Kind) -> dict[str, Any]:
     """A file that rlx wrote, which states its format under `about`."""
     try:
         content = yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-        found = content["about"]["format"]
+        return migrate(kind, content, content["about"]["format"], path)
     except (yaml.YAMLError, KeyError, TypeError) as error:
         raise UsageError(f"{path} is damaged, or was not written by rlx.") from error
-    check_format(found, path)
-    return content
+
+
+@contextmanager
+def explaining_write_errors(folder: Path, advice: str = "Free some space, and try again.") -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise UsageError(f"Cannot write in {folder}: {error.strerror}. {advice}") from error
 
 
 def run_name(config: Config) -> str:
@@ -127,7 +155,7 @@ def check_unused(run_dir: str | None, option: str = "run_dir=") -> None:
         return
     if (path / "train.log").exists() or (path / SWEEP_FILE).exists():
         raise UsageError(f"{option}{run_dir} already holds a run. Choose another, or continue it with rlx resume.")
-    if not path.is_dir() or any(path.iterdir()):
+    if not path.is_dir() or any(file.name != _LOCK_FILE for file in path.iterdir()):
         raise UsageError(f"{option}{run_dir} is in use by other files. Choose a new or empty folder.")
 
 
@@ -166,7 +194,7 @@ def create_dated_folder(home: Path, name: str) -> Path:
 @contextmanager
 def sole_writer(path: Path) -> Iterator[None]:
     """The lock dies with its process, so a killed run never blocks its own resumption."""
-    lock = filelock.FileLock(path / ".lock", blocking=False)
+    lock = filelock.FileLock(path / _LOCK_FILE, blocking=False)
     try:
         lock.acquire()
     except filelock.Timeout as error:

@@ -3,37 +3,41 @@
 import logging
 import sys
 import time
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from rlx.core.errors import Halted, UsageError
+from rlx.core.errors import Halted
 from rlx.core.state import Stateful
 from rlx.core.types import Array
+from rlx.evaluation.episodes import NO_GAP
 from rlx.run.build import Parts
 from rlx.run.checkpoints import Checkpoints
 from rlx.run.folder import MOST_SEED_FOLDERS, RunFolder
 from rlx.run.interrupts import Interrupted, Interrupts
 from rlx.run.metrics import MetricsLog
+from rlx.run.process_state import ProcessState
 from rlx.run.progress import Progress, Status
 from rlx.run.standings import Standings
-from rlx.run.torch_scope import TorchScope
 from rlx.run.values import write_values
 
 log = logging.getLogger(__name__)
 
 
 class Loop(Stateful):
-    saved = ("algorithm", "_torch", "_standings", "_metrics", "_done_at", "_episodes", "_seconds")
+    saved = ("algorithm", "_process", "_standings", "_metrics", "_done_at", "_episodes", "_seconds")
 
-    def __init__(self, parts: Parts, folder: RunFolder, progress: Progress, interrupts: Interrupts) -> None:
+    def __init__(
+        self, parts: Parts, folder: RunFolder, process: ProcessState, progress: Progress, interrupts: Interrupts
+    ) -> None:
         self.algorithm = parts.algorithm
         self._config = config = parts.config
         self._evaluator = parts.evaluator
         self._folder = folder
         self._progress = progress
         self._interrupts = interrupts
-        self._torch = TorchScope(config, self.algorithm.torch_users)
+        self._process = process
         self._checkpoints = Checkpoints(folder.path)
         self._standings = Standings(folder, config.seed_list, self.algorithm.policies(), config.stop_at_return)
         self._metrics = MetricsLog(folder, config)
@@ -42,28 +46,37 @@ class Loop(Stateful):
         self._periods = [period for period in periods if period not in (0, "auto")]
         self._episodes = np.zeros(config.seeds, np.int64)
         self._seconds = 0.0
+        self._has_said_no_gap = False
 
     def load_checkpoint(self) -> None:
         self._checkpoints.load(self)
 
     def open(self) -> None:
-        self._metrics.open()
-        self._standings.write_summaries(self._summaries("running"))
+        self._metrics.open(self.algorithm.steps)
+        self._folder.write_summaries(self._summaries("running"))
 
     def run(self) -> list[dict[str, Any]]:
         """Train to the end of the budget, or to an interrupt. Returns each seed's summary."""
         self._clock = self._rate_clock = time.perf_counter()
         self._rate_work = self._work()
-        with self._torch:
-            try:
-                self._train()
-            except Interrupted:
-                log.info(f"Interrupted at step {self.algorithm.steps:,}.")
-                return self._save("interrupted")
-            except Halted as error:
-                self._save("interrupted")
-                raise UsageError(f"{error} Every finished game is saved; go on with rlx resume.") from error
-            return self._save("finished")
+        try:
+            self._train()
+        except Interrupted:
+            log.info(f"Interrupted at step {self.algorithm.steps:,}.")
+            return self._save("interrupted")
+        except Halted as error:
+            self._save("interrupted")
+            raise Halted(f"{error} Every finished game is saved; go on with rlx resume.") from error
+        return self._save("finished")
+
+    def record_error(self, cause: str) -> list[dict[str, Any]]:
+        """An error leaves the state half changed, so nothing is saved, and the run resumes from its last checkpoint."""
+        self._tick()
+        stopped = {"status": "failed", "failure": f"at step {self.algorithm.steps:,}: {cause}", "can_resume": True}
+        summaries = [own | stopped if own["status"] == "running" else own for own in self._summaries("running")]
+        with suppress(OSError):  # The error may be a full disk.
+            self._folder.write_summaries(summaries)
+        return summaries
 
     def _train(self) -> None:
         algorithm, active = self.algorithm, self._standings.active
@@ -117,14 +130,11 @@ class Loop(Stateful):
         return steps > done_at if is_last else period > 0 and steps // period > done_at // period
 
     def _log(self) -> None:
-        steps, work, now, seeds = self.algorithm.steps, self._work(), time.perf_counter(), self._config.seeds
+        steps, work, now = self.algorithm.steps, self._work(), time.perf_counter()
         rate = (work - self._rate_work) / (now - self._rate_clock)
         self._rate_work, self._rate_clock = work, now
-        timings = {
-            "perf/steps_per_second": np.full(seeds, rate),
-            "perf/seconds": np.full(seeds, self._tick()),
-        }
-        self._metrics.add(steps, self.algorithm.report() | timings, self._standings.active)
+        timings = {"perf/steps_per_second": rate, "perf/seconds": self._tick()}
+        self._metrics.add(steps, {**self.algorithm.report(), **timings}, self._standings.active)
         self._done_at["log"] = steps
 
     def _evaluate(self, chosen: Array) -> None:
@@ -132,7 +142,11 @@ class Loop(Stateful):
             return
         steps, start = self.algorithm.steps, time.perf_counter()
         metrics = self.algorithm.evaluate(self._evaluator, self._config.seed_list, chosen, self._interrupts.check)
-        is_broken = ~np.isfinite(sum(metrics.values()))
+        is_broken = ~np.isfinite(metrics["eval/return"] + metrics.get("value/predicted", 0))
+        has_no_gap = np.isnan(metrics.get("value/realised", 0)) & chosen & ~is_broken
+        if has_no_gap.any() and not self._has_said_no_gap:
+            self._has_said_no_gap = True
+            log.warning(NO_GAP)
         metrics |= self.algorithm.assess()
         self._rate_clock += time.perf_counter() - start
         for position in np.flatnonzero(chosen & is_broken).tolist():
@@ -174,7 +188,7 @@ class Loop(Stateful):
         self._standings.write_policies()
         if status != "running":
             self._standings.write_files(self.algorithm.files)
-        self._standings.write_summaries(summaries := self._summaries(status))
+        self._folder.write_summaries(summaries := self._summaries(status))
         return summaries
 
     def _summaries(self, status: str) -> list[dict[str, Any]]:

@@ -9,13 +9,14 @@ import numpy as np
 
 from rlx.config.schema import Config, flatten
 from rlx.core.state import Stateful
-from rlx.core.types import Array
+from rlx.core.types import Array, Metrics
 from rlx.run import events
 from rlx.run.folder import METRICS_FILE, RunFolder
+from rlx.run.metrics_file import HEADER, HEADER_OF_MEANS, read_rows, write_rows
 
 
 class MetricsLog(Stateful):
-    """A checkpoint notes how long each file is. Opening cuts them back to that, so no step shows twice."""
+    """Opening drops what was logged after the checkpoint, so that no step shows twice."""
 
     saved = ("_sizes", "latest")
 
@@ -25,26 +26,30 @@ class MetricsLog(Stateful):
         self._seeds = config.seed_list
         self._folders = folder.seed_folders(self._seeds)
         self.event_files: dict[Path, events.EventFile] = {}
-        self._sizes: dict[str, int] = {}
+        self._sizes: dict[str, int] = {}  # Of the event files, at the checkpoint.
         self._is_aggregate = len(self._folders) < len(self._seeds)
+        self._header = HEADER_OF_MEANS if self._is_aggregate else HEADER
+        self._already_written: set[tuple[Path, int, str]] = set()  # The rows of the checkpoint's own step.
         self.latest: dict[str, Array] = {}  # Each seed's last value of each tag.
 
-    def open(self) -> None:
-        for file in self._files():
+    def open(self, step: int) -> None:
+        # All are read before any is changed, since one may be refused.
+        tables = {folder: read_rows(folder / METRICS_FILE, self._header) for folder in self._folders}
+        for file in self._event_files():
             if (size := self._sizes.get(self._name(file))) is None:
                 file.unlink()
             elif size < file.stat().st_size:
                 os.truncate(file, size)
         for folder, positions in self._folders.items():
             folder.mkdir(exist_ok=True)
-            if not (folder / METRICS_FILE).exists():
-                header = "seeds,step,tag,value,standard_error" if self._is_aggregate else "seed,step,tag,value"
-                (folder / METRICS_FILE).write_text(header + "\n")
+            rows = [row for row in tables[folder] if int(row[1]) <= step]
+            self._already_written |= {(folder, step, row[2]) for row in rows if int(row[1]) == step}
+            write_rows(folder / METRICS_FILE, self._header, rows)
             self.event_files[folder] = events.EventFile(folder, self._hyperparameters(positions[0]))
 
-    def add(self, step: int, metrics: dict[str, Array], included: Array) -> None:
+    def add(self, step: int, given: Metrics, included: Array) -> None:
         """Log the included seeds, but for their NaNs."""
-        metrics = {tag: np.where(included & np.isfinite(values), values, np.nan) for tag, values in metrics.items()}
+        metrics = {tag: np.where(included & np.isfinite(values), values, np.nan) for tag, values in given.items()}
         metrics = {tag: values for tag, values in metrics.items() if not np.isnan(values).all()}
         for tag, values in metrics.items():
             self.latest[tag] = np.where(np.isnan(values), self.latest.get(tag, np.nan), values)
@@ -68,8 +73,9 @@ class MetricsLog(Stateful):
 
     def _write(self, folder: Path, step: int, lines: list[str], scalars: dict[str, float]) -> None:
         if lines:
-            with (folder / METRICS_FILE).open("a") as file:
-                file.writelines(lines)
+            with (folder / METRICS_FILE).open("a", encoding="utf-8", newline="") as file:
+                pairs = zip(scalars, lines, strict=True)
+                file.writelines(line for tag, line in pairs if (folder, step, tag) not in self._already_written)
             self.event_files[folder].add({step: scalars})
 
     def latest_by_seed(self) -> list[dict[str, float]]:
@@ -82,19 +88,20 @@ class MetricsLog(Stateful):
 
     def settle(self) -> None:
         """Get the files safely on disk, before a checkpoint that counts on them."""
-        for path in self._files():
+        self._sizes = {self._name(path): path.stat().st_size for path in self._event_files()}
+        for path in (*self._event_files(), *(folder / METRICS_FILE for folder in self._folders)):
             with path.open("ab") as file:
                 os.fsync(file.fileno())
-                self._sizes[self._name(path)] = file.tell()
 
-    def _files(self) -> list[Path]:
-        patterns = (METRICS_FILE, events.PATTERN)
-        return [file for folder in self._folders for pattern in patterns for file in folder.glob(pattern)]
+    def _event_files(self) -> list[Path]:
+        return [file for folder in self._folders for file in events.event_files(folder)]
 
     def _name(self, file: Path) -> str:
         return file.relative_to(self._root).as_posix()
 
     def _hyperparameters(self, position: int) -> dict[str, Any]:
-        settings = flatten(self._config.model_dump(exclude={"names", "overrides", "run_dir", "log", "checkpoint"}))
+        settings = flatten(
+            self._config.model_dump(exclude={"names", "overrides", "automatic", "run_dir", "log", "checkpoint"})
+        )
         shown = {key: value for key, value in settings.items() if not key.endswith("_target_")}
         return self._config.names | shown | {"seed": self._seeds[position]}

@@ -12,6 +12,7 @@ class RunResult:
     path: Path
     summaries: list[dict[str, Any]]  # One for each seed, as in its summary.json.
     signal: int | None = None  # The one that interrupted the run.
+    error: BaseException | None = None  # The one that stopped it.
 
     @property
     def returns(self) -> dict[int, float]:
@@ -26,7 +27,7 @@ class RunResult:
     @property
     def is_over(self) -> bool:
         """No seed has anything left to do."""
-        return all(summary["status"] in ("finished", "failed") for summary in self.summaries)
+        return all(own["status"] in ("finished", "failed") and not own.get("can_resume") for own in self.summaries)
 
     @property
     def objective(self) -> float:

@@ -1,9 +1,7 @@
 """How each seed stands: whether it still trains, and its last and best policies."""
 
-import json
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -11,7 +9,7 @@ from torch import Tensor
 from rlx.core.state import Stateful
 from rlx.core.types import Array
 from rlx.run.archive import replacing, write_archive
-from rlx.run.folder import SUMMARY_FILE, RunFolder, Which, policy_file_name
+from rlx.run.folder import RunFolder, Which, policy_file_name
 
 
 class Standings(Stateful):
@@ -78,9 +76,3 @@ class Standings(Stateful):
                 for name, content in files_of(position).items():
                     with replacing(folder / (f"{self._seeds[position]}_" * (len(positions) > 1) + name)) as file:
                         file.write(content)
-
-    def write_summaries(self, summaries: list[dict[str, Any]]) -> None:
-        for folder, positions in self._folders.items():
-            held = [summaries[position] for position in positions]
-            with replacing(folder / SUMMARY_FILE) as file:
-                file.write((json.dumps(held[0], indent=2) if len(held) == 1 else json.dumps(held)).encode() + b"\n")

@@ -1,25 +1,35 @@
 """Starting and resuming a run. All that can be refused is refused before anything is written."""
 
-import errno
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from rlx.config.schema import Config
-from rlx.core.errors import UsageError
+from rlx.core.errors import Halted, UsageError, describe
 from rlx.core.imports import importing_from
 from rlx.run.build import Parts, build
-from rlx.run.changes import apply_changes
+from rlx.run.changes import apply_changes, for_this_machine, kept_horizons, refuse_budget_below
 from rlx.run.checkpoints import Checkpoints
-from rlx.run.folder import RunFolder, check_disk, check_unused, create_folder, run_name, sole_writer
+from rlx.run.folder import (
+    RunFolder,
+    check_disk,
+    check_unused,
+    create_folder,
+    explaining_write_errors,
+    run_name,
+    sole_writer,
+)
 from rlx.run.interrupts import Interrupts
 from rlx.run.loop import Loop
+from rlx.run.process_state import ProcessState
 from rlx.run.progress import Progress
 from rlx.run.result import RunResult
 
 log = logging.getLogger("rlx")
+
+_AFTER_A_FULL_DISK = "The last checkpoint is intact. Free some space, then continue with rlx resume."
 
 
 def start_run(config: Config, progress: Progress) -> RunResult:
@@ -27,13 +37,13 @@ def start_run(config: Config, progress: Progress) -> RunResult:
     with importing_from(Path.cwd()):
         parts = build(config)
         check_disk(config.run_dir, parts.disk_needed)
-        with parts.algorithm:
+        with _started(parts) as process:
             folder = RunFolder(create_folder(config.run_dir, run_name(config)))
             with sole_writer(folder.path):
                 if folder.config_file.exists():
                     raise UsageError(f"Another run has just taken {folder.path}. Choose another run_dir.")
                 folder.write_config(parts.config, Path.cwd())
-                return _run(parts, folder, Path.cwd(), progress)
+                return _run(parts, folder, Path.cwd(), process, progress)
 
 
 def resume_run(path: Path, changes: dict[str, Any], progress: Progress, cores: int | None = None) -> RunResult:
@@ -47,31 +57,59 @@ def resume_run(path: Path, changes: dict[str, Any], progress: Progress, cores: i
         if result.is_over and config == stored:
             progress.say(f"{path} has nothing left to do. To extend it, raise steps=.")
             return result
+        (checkpoints := Checkpoints(path)).refuse_if_deleted()
         with importing_from(working_directory):
-            parts = build(config, cores)
-            with parts.algorithm:
-                check_disk(config.run_dir, parts.disk_needed - Checkpoints(path).nbytes())
-                return _run(parts, folder, working_directory, progress)
+            parts = build(for_this_machine(config), cores)
+            with _started(parts) as process:
+                check_disk(config.run_dir, parts.disk_needed - checkpoints.nbytes())
+                return _run(parts, folder, working_directory, process, progress, kept_horizons(stored, config))
 
 
-def _run(parts: Parts, folder: RunFolder, working_directory: Path, progress: Progress) -> RunResult:
+@contextmanager
+def _started(parts: Parts) -> Iterator[ProcessState]:
+    """In this order, so that the environments start, and are replayed, with the arithmetic that they train with."""
+    with ProcessState(parts.config, parts.algorithm.torch_users) as process, parts.algorithm:
+        yield process
+
+
+def _run(
+    parts: Parts,
+    folder: RunFolder,
+    working_directory: Path,
+    process: ProcessState,
+    progress: Progress,
+    remark: str | None = None,
+) -> RunResult:
     config = parts.config
-    with _logging_to(folder, progress):
+    with explaining_write_errors(folder.path, _AFTER_A_FULL_DISK), _logging_to(folder, progress):
         interrupts = Interrupts()
-        loop = Loop(parts, folder, progress, interrupts)
+        loop = Loop(parts, folder, process, progress, interrupts)
         loop.load_checkpoint()
-        if config.budget and (done := parts.algorithm.steps) >= config.budget + parts.algorithm.stride:
-            key = "episodes" if config.unit == "episodes" else "steps"
-            raise UsageError(f"{key}={config.budget} is below the {done:,} {config.unit} already done.")
+        refuse_budget_below(parts.algorithm.steps, config, slack=parts.algorithm.stride)
         with interrupts:
             loop.open()  # First, so that a longer budget never stands beside summaries that say `finished`.
             folder.write_config(config, working_directory)
             folder.error_file.unlink(missing_ok=True)
-            log.info(headline := _headline(parts, folder))
+            for line in filter(None, (_headline(parts, folder), remark)):
+                log.info(line)
+                progress.say(line)
             log.info(f"Overrides: {' '.join(config.overrides) or 'none'}")
-            progress.say(headline)
-            result = RunResult(folder.path, loop.run())
-    return result if result.is_over else RunResult(folder.path, result.summaries, interrupts.received)
+            result = _run_loop(loop, folder)
+    return result if result.is_over or result.error else RunResult(folder.path, result.summaries, interrupts.received)
+
+
+def _run_loop(loop: Loop, folder: RunFolder) -> RunResult:
+    try:
+        with explaining_write_errors(folder.path, _AFTER_A_FULL_DISK):
+            return RunResult(folder.path, loop.run())
+    except Halted:
+        raise
+    except UsageError as error:
+        loop.record_error(str(error).removesuffix("."))
+        raise
+    except (Exception, SystemExit) as error:
+        log.exception("The run stopped on an error.")
+        return RunResult(folder.path, loop.record_error(describe(error)), error=error)
 
 
 def _headline(parts: Parts, folder: RunFolder) -> str:
@@ -86,21 +124,18 @@ def _headline(parts: Parts, folder: RunFolder) -> str:
 @contextmanager
 def _logging_to(folder: RunFolder, progress: Progress) -> Iterator[None]:
     file = logging.FileHandler(folder.log_file, encoding="utf-8")
+    file.handleError = lambda record: None  # type: ignore[method-assign]
     file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     log.setLevel(logging.INFO)
     log.propagate = False
     log.handlers = [file, progress]
     try:
         yield
-    except Exception as error:
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise UsageError(
-                f"Cannot write in {folder.path}: {error.strerror}. The last checkpoint is intact. "
-                "Free some space, then continue with rlx resume."
-            ) from error
+    except Exception:
         log.exception("The run stopped on an error.")
         raise
     finally:
         log.handlers, log.propagate = [], True
         progress.close()
-        file.close()
+        with suppress(OSError):  # A full disk has been reported already.
+            file.close()

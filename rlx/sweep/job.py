@@ -1,7 +1,6 @@
 """Running one job of a sweep, such that its failure is on disk and stops no other."""
 
 import traceback
-from typing import Any
 
 from rlx.run.folder import FolderInUse, RunFolder
 from rlx.run.progress import Progress
@@ -9,14 +8,17 @@ from rlx.run.result import RunResult
 from rlx.run.training import resume_run
 
 
-def run_job(folder: RunFolder, changes: dict[str, Any], progress: Progress, cores: int) -> RunResult:
+def run_job(folder: RunFolder, progress: Progress, cores: int) -> RunResult:
     try:
-        return resume_run(folder.path, changes, progress, cores)
+        result = resume_run(folder.path, {}, progress, cores)
+        if result.error:
+            raise result.error
     except FolderInUse:
         return result_of(folder)
     except Exception, SystemExit:
         folder.error_file.write_text(traceback.format_exc(), "utf-8")
         return result_of(folder)
+    return result
 
 
 def result_of(folder: RunFolder) -> RunResult:

@@ -1,13 +1,15 @@
 """Runs a sweep's jobs on this machine, each in a process of its own, so that even a crash ends only one."""
 
-import multiprocessing
 import os
 import signal
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
+from collections.abc import Iterable
 from multiprocessing.connection import wait
 from typing import Any
+
+import torch
 
 from rlx.core.machine import available_memory, usable_cores
 from rlx.run.folder import RunFolder
@@ -27,28 +29,38 @@ def share_machine(jobs: int, threads: int, memory: int, most: int | None) -> tup
     return at_once, max(1, cores // at_once)
 
 
-def run_locally(
-    folders: list[RunFolder], changes: dict[str, Any], at_once: int, cores: int, progress: Progress
-) -> int | None:
+def visible_gpus() -> list[str]:
+    """As CUDA_VISIBLE_DEVICES names them. Counting them opens no context."""
+    count, listed = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
+    return listed.split(",")[:count] if listed else list(map(str, range(count)))
+
+
+def least_busy(gpus: list[str], in_use: Iterable[str | None]) -> str | None:
+    return min(gpus, key=Counter(in_use).__getitem__, default=None)
+
+
+def run_locally(folders: list[RunFolder], at_once: int, cores: int, progress: Progress) -> int | None:
     """Returns the signal that cut the sweep short, if one did."""
     context = job_context()
     fractions, steps = context.RawArray("d", len(folders)), context.RawArray("q", len(folders))
     waiting, ended = deque(enumerate(folders)), 0
     running: dict[int, Any] = {}
+    gpus, gpu_of = visible_gpus(), dict[int, str | None]()
+    # Jobs are told to stop through a pipe, since on Windows a signal would kill them unsaved.
+    stop_request, request_stop = context.Pipe(duplex=False)
 
-    with Interrupts() as interrupts:
-        has_told_jobs = False
+    with Interrupts() as interrupts, stop_request, request_stop:
         while running or (waiting and not interrupts.received):
             if waiting and len(running) < at_once and not interrupts.received:
                 index, folder = waiting.popleft()
-                arguments = (folder, changes, cores, index, fractions, steps)
+                names_its_gpu = ":" in folder.read_config()[0].device
+                gpu_of[index] = None if names_its_gpu else least_busy(gpus, map(gpu_of.get, running))
+                arguments = (folder, cores, gpu_of[index], stop_request, index, fractions, steps)
                 running[index] = context.Process(target=_work, args=arguments)
                 running[index].start()
                 continue
-            if interrupts.received and not has_told_jobs:
-                has_told_jobs = True
-                for process in running.values():
-                    process.terminate()  # SIGTERM, on which a job saves and ends.
+            if interrupts.received:
+                request_stop.close()
             wait([process.sentinel for process in running.values()], _POLL_SECONDS)
             for index in [index for index, process in running.items() if not process.is_alive()]:
                 exit_code, ended, fractions[index] = running.pop(index).exitcode, ended + 1, 1
@@ -88,13 +100,17 @@ class _SharedProgress(Progress):
         self._steps[self._index] = status.total_steps - self._first_steps
 
 
-def _work(folder: RunFolder, changes: dict[str, Any], cores: int, index: int, fractions: Any, steps: Any) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Until the run listens. The sweep passes Ctrl-C on as SIGTERM.
-    threading.Thread(target=_stop_with_parent, daemon=True).start()
-    run_job(folder, changes, _SharedProgress(index, fractions, steps), cores)
+def _work(
+    folder: RunFolder, cores: int, gpu: str | None, stop_request: Any, index: int, fractions: Any, steps: Any
+) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Until the run listens.
+    if gpu is not None:
+        os.environ["CUDA_VISIBLE_DEVICES"] = gpu
+    threading.Thread(target=_stop_when_asked, args=[stop_request], daemon=True).start()
+    run_job(folder, _SharedProgress(index, fractions, steps), cores)
 
 
-def _stop_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os.kill(os.getpid(), signal.SIGTERM)
+def _stop_when_asked(request: Any) -> None:
+    """The sweep closes its end of the pipe to ask, and so does its death."""
+    wait([request])
+    signal.raise_signal(signal.SIGTERM)

@@ -11,14 +11,15 @@ from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from omegaconf import DictConfig
 
 from rlx.config.catalog import Catalog
-from rlx.config.compose import compose, config_errors, for_hydra, is_for_hydra, parse
-from rlx.config.schema import Config
+from rlx.config.compose import compose, config_errors, expand_globs, for_hydra, is_for_hydra, parse
+from rlx.config.schema import MACHINE_KEYS, Config
 from rlx.config.validate import check_config
 from rlx.core.errors import UsageError
 from rlx.core.imports import importing_from
-from rlx.run.archive import FORMAT
-from rlx.run.build import build
-from rlx.run.folder import SWEEP_FILE, RunFolder, read_yaml, safe_name, write_yaml
+from rlx.core.machine import assuming_memory
+from rlx.run.build import build, choose_device
+from rlx.run.folder import SWEEP_FILE, RunFolder, read_yaml, safe_name, sole_writer, write_yaml
+from rlx.run.migrations import FORMAT
 
 MAX_JOBS = 10_000
 
@@ -30,32 +31,56 @@ class Job:
     memory: int
     disk: int
 
+    def folder_name(self, number: int) -> str:
+        return safe_name(f"{number}_{self.label}").rstrip("_")
+
 
 @dataclass(frozen=True)
 class Sweep:
     path: Path
     launcher: dict[str, Any] | None  # None for rlx's own, which uses this machine's cores.
     memory: int  # What the largest job needs.
+    names: list[str] | None = None  # Of the jobs' folders. A search has no such list.
 
     @classmethod
-    def read(cls, path: Path) -> Self:
-        content = read_yaml(path / SWEEP_FILE)
-        return cls(path, content["launcher"], content["memory"])
+    def open(cls, path: Path) -> Self:
+        """Call it as the folder's sole writer, since it finishes any `write` that was cut short."""
+        content = read_yaml(path / SWEEP_FILE, "sweep")
+        sweep = cls(path, content["launcher"], content["memory"], content["jobs"])
+        if content["pending"]:
+            sweep.write(content["pending"])
+        return sweep
 
-    def write(self) -> None:
-        content = {"launcher": self.launcher, "memory": self.memory}
+    def write(self, configs: dict[str, dict[str, Any]]) -> None:
+        """Give the jobs named these configs: all of them or, however this process ends, none.
+
+        They go into sweep.yaml first, in one step, and stay there until every job has its own.
+        """
+        self._write_own_file(configs)
+        for name, content in configs.items():
+            (folder := RunFolder(self.path / name)).path.mkdir(exist_ok=True)
+            with sole_writer(folder.path):
+                _reopen(folder, list(range(content["seed"], content["seed"] + content["seeds"])))
+                write_yaml(folder.config_file, content)
+        self._write_own_file({})
+
+    def _write_own_file(self, pending: dict[str, dict[str, Any]]) -> None:
+        content = {"launcher": self.launcher, "memory": self.memory, "jobs": self.names, "pending": pending}
         write_yaml(self.path / SWEEP_FILE, content | {"about": {"format": FORMAT}})
 
-    def add(self, number: int, job: Job, working_directory: Path) -> RunFolder:
-        folder = RunFolder(self.path / safe_name(f"{number}_{job.label}").rstrip("_"))
-        folder.path.mkdir(exist_ok=True)
-        folder.write_config(job.config, working_directory)
-        return folder
-
     def jobs(self) -> list[RunFolder]:
-        paths = (path for path in self.path.iterdir() if re.match(r"\d+(_|$)", path.name))
-        folders = [RunFolder(path) for path in paths if (path / "config.yaml").exists()]
+        names = self.names or [path.name for path in self.path.iterdir() if re.fullmatch(r"\d+(_\S*)?", path.name)]
+        folders = [folder for name in names if (folder := RunFolder(self.path / name)).config_file.exists()]
         return sorted(folders, key=lambda folder: int(folder.path.name.partition("_")[0]))
+
+
+def _reopen(folder: RunFolder, seeds: list[int]) -> None:
+    """A job that has finished its old budget has not finished its new one."""
+    summaries = folder.summaries(seeds)
+    if any(own["status"] == "finished" for own in summaries):
+        folder.write_summaries(
+            [own | {"status": "interrupted"} if own["status"] == "finished" else own for own in summaries]
+        )
 
 
 def expand(overrides: Sequence[str], config: DictConfig, catalog: Catalog) -> list[tuple[list[str], str]]:
@@ -63,7 +88,7 @@ def expand(overrides: Sequence[str], config: DictConfig, catalog: Catalog) -> li
     grid = [f"{key}={values}" for key, values in (config.hydra.sweeper.params or {}).items()]
     lines = [line.lstrip("+") for line in (*grid, *overrides) if not is_for_hydra(line)]
     for_hydra(lines, catalog)
-    by_key = {override.key_or_group: override for override in parse(lines)}
+    by_key = {override.key_or_group: override for override in parse(expand_globs(lines, catalog))}
     swept = {key: override for key, override in by_key.items() if override.is_sweep_override()}
     for override in swept.values():
         if not override.is_discrete_sweep():
@@ -76,15 +101,18 @@ def expand(overrides: Sequence[str], config: DictConfig, catalog: Catalog) -> li
     return [(job, " ".join(line for line in job if line.partition("=")[0] in swept)) for job in jobs]
 
 
-def check_job(overrides: Sequence[str], label: str, catalog: Catalog, *, is_remote: bool) -> Job:
-    """Build the job and let it go, which finds every mistake that a start would."""
+def check_job(overrides: Sequence[str], label: str, catalog: Catalog, launcher: dict[str, Any] | None) -> Job:
+    """Build the job on the CPU and let it go, which finds every mistake that a start would."""
+    # A cluster's GPUs and memory are not on the machine that submits to it.
+    promised = (launcher["settings"].get("mem_gb") or 0) * 2**30 if launcher else 0
     try:
         config = check_config(compose(overrides, catalog))
-        with importing_from(Path.cwd()):
-            # A cluster's GPUs are not on the machine that submits to it.
-            parts = build(config.model_copy(update={"device": "cpu"}) if is_remote else config)
+        if launcher is None:
+            choose_device(config.device)
+        with importing_from(Path.cwd()), assuming_memory(promised):
+            parts = build(config.model_copy(update={"device": "cpu"}))
     except UsageError as error:
         raise UsageError(f"In the job {label}: {error}" if label else str(error)) from error
     # `auto` is left for the machine that runs the job to decide.
-    plain = parts.config.model_copy(update={"device": config.device, "threads": config.threads})
-    return Job(plain, label, parts.algorithm.nbytes(), parts.disk_needed)
+    undecided: dict[str, Any] = {key: getattr(config, key) for key in MACHINE_KEYS} | {"automatic": []}
+    return Job(parts.config.model_copy(update=undecided), label, parts.algorithm.nbytes(), parts.disk_needed)

@@ -36,11 +36,11 @@ def launcher_of(config: DictConfig) -> dict[str, Any] | None:
     return {"name": name, "settings": {key: value for key, value in settings.items() if key != "_target_"}}
 
 
-def launch(sweep: Sweep, folders: list[RunFolder], changes: dict[str, Any]) -> None:
+def launch(sweep: Sweep, folders: list[RunFolder]) -> None:
     """Run jobs that are already on disk, and wait for them."""
     paths = [str(folder.path.absolute()) for folder in folders]
     jobs = "++job=" + ",".join(map(str, range(len(paths))))
-    _multirun(sweep, Catalog(), [jobs], _PlannedJob(paths, changes, _cores(sweep)))
+    _multirun(sweep, Catalog(), [jobs], _PlannedJob(paths, _cores(sweep)))
 
 
 def search(sweep: Sweep, overrides: Sequence[str], config: DictConfig, catalog: Catalog) -> None:
@@ -76,13 +76,10 @@ def _cores(sweep: Sweep) -> int:
 @dataclass(frozen=True)
 class _PlannedJob:
     paths: list[str]
-    changes: dict[str, Any]
     cores: int
 
     def __call__(self, config: DictConfig) -> float:
-        return _objective(
-            run_job(RunFolder(Path(self.paths[config.job])), self.changes, TerminalProgress(), self.cores)
-        )
+        return _objective(run_job(RunFolder(Path(self.paths[config.job])), TerminalProgress(), self.cores))
 
 
 @dataclass(frozen=True)
@@ -98,12 +95,13 @@ class _Trial:
         label = " ".join(line for line in overrides if line not in self.fixed)
         terminal = TerminalProgress()
         try:
-            job = check_job(overrides, label, self.catalog, is_remote=False)
+            job = check_job(overrides, label, self.catalog, None)
         except UsageError as error:
             terminal.say(f"Trial {hydra.job.num} is skipped. {error}")
             return -math.inf
-        folder = self.sweep.add(hydra.job.num, job, self.working_directory)
-        objective = _objective(run_job(folder, {}, Progress(), _cores(self.sweep)))
+        (folder := RunFolder(self.sweep.path / job.folder_name(hydra.job.num))).path.mkdir(exist_ok=True)
+        folder.write_config(job.config, self.working_directory)
+        objective = _objective(run_job(folder, Progress(), _cores(self.sweep)))
         terminal.say(f"{folder.path.name}: " + (f"return {objective:.2f}" if objective > -math.inf else "failed"))
         return objective
 

@@ -1,12 +1,13 @@
 """Where the jobs of a local sweep get their processes."""
 
 import multiprocessing
+import sys
 from typing import Any
 
 
 def job_context() -> Any:
     """A fork server imports torch once for all jobs. The first call starts it, so call early to hide that wait."""
-    if "forkserver" not in multiprocessing.get_all_start_methods():
+    if sys.platform != "linux":  # On macOS, a process that has loaded torch cannot safely fork.
         return multiprocessing.get_context("spawn")
     from multiprocessing import forkserver
 

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
+from threadpoolctl import threadpool_limits
 
 from rlx.core.compiled import compiled
 from rlx.core.errors import UsageError
@@ -143,6 +144,7 @@ def _factorise(system: sparse.sparray) -> linalg.SuperLU:
     return linalg.splu(system.tocsc(), "MMD_AT_PLUS_A", 0.0, panel_size=4, options={"SymmetricMode": True})
 
 
+@threadpool_limits.wrap(1, "blas")  # On a busy machine, threads make its short vector products many times slower.
 def _solve_iteratively(system: sparse.csr_array, rewards: Array) -> Array | None:
     """By a Krylov method, until the residual is down to rounding error, as LU's is. None if it does not get there."""
     # The preconditioner solves exactly for a spanning tree of the likeliest transitions, whose factors do not fill in.

@@ -2,6 +2,8 @@
 
 import dataclasses
 import json
+import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
@@ -12,9 +14,11 @@ from PIL import Image
 
 from rlx.analysis.atari_scores import human_normalised
 from rlx.analysis.statistics import mean
+from rlx.core.errors import UsageError, describe
 from rlx.core.streams import SEED_LIMIT, Streams
 from rlx.evaluation.episodes import Evaluator, as_evaluated
 from rlx.run.archive import replacing
+from rlx.trained.off_screen import lacks_display
 from rlx.trained.policy import Policy
 
 _OCCASION = 0  # Evaluations in training go by their step, which is never 0.
@@ -40,7 +44,7 @@ def assess(policy: Policy, **changes: Any) -> dict[str, Any]:
         "high": high,
         "human_normalised": human_normalised(game, average) if game and average is not None else None,
         "capped": int(evaluation.capped.sum()),
-        "metrics": {tag: float(values[0]) for tag, values in evaluation.metrics().items()},
+        "metrics": {tag: float(values[0]) for tag, values in evaluation.metrics().items() if not np.isnan(values[0])},
         "returns": returns.tolist(),
     }
     with replacing(policy.file("eval", ".json")) as file:
@@ -50,6 +54,18 @@ def assess(policy: Policy, **changes: Any) -> dict[str, Any]:
 
 def film(policy: Policy) -> Path:
     """Save a greedy episode, or its first two minutes, as a GIF. It starts as `assess`'s first does."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return _film(policy)
+    except UsageError:
+        raise
+    except Exception as error:
+        needs_opengl = lacks_display() and "mujoco" in sys.modules
+        advice = " With no display, MuJoCo needs OSMesa: Debian's libosmesa6." * needs_opengl
+        raise UsageError(f"{policy.task.name} cannot draw its frames: {describe(error)}.{advice}") from error
+
+
+def _film(policy: Policy) -> Path:
     with policy.in_use(), closing(policy.task.filmed_simulator()) as simulator:
         skip = int(-(-simulator.frames_per_second // _MOST_FRAMES_PER_SECOND))
         steps = min(int(_VIDEO_SECONDS * simulator.frames_per_second), policy.parts.evaluator.limit)

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from rlx.algorithms.multi_agent import MultiAgent
-from rlx.core.errors import UsageError
+from rlx.core.errors import UsageError, describe
 from rlx.core.imports import import_extra
 from rlx.core.streams import Streams
 from rlx.core.types import Array
@@ -56,12 +56,21 @@ class _Standalone(nn.Module):
         self._dtype = getattr(torch, observations.dtype.name)
         self._first_action = subject.task.first_action
         self._action_shape = subject.task.action_space.shape or ()
+        self._is_whole = np.dtype(subject.task.action_space.dtype).kind != "f"
+        self._mask_part = _mask_part(subject.task)
 
     def forward(self, inputs: list[Tensor]) -> tuple[Tensor, Tensor]:
         parts = [part.to(self._dtype) for part in inputs[: self._parts]]
         packed = parts[0] if self._is_image else torch.cat([part.unsqueeze(-1).flatten(1) for part in parts], dim=1)
-        action, scores = self.actor(packed, *(mask != 0 for mask in inputs[self._parts :]))
+        masks = inputs[self._parts :] if self._mask_part is None else [inputs[self._mask_part].flatten(1)]
+        action, scores = self.actor(packed, *(mask != 0 for mask in masks))
+        action = action.long() if self._is_whole else action
         return (action + self._first_action).reshape(-1, *self._action_shape), scores
+
+
+def _mask_part(task: Task) -> int | None:
+    """Which part of the observation is the action mask, if one is."""
+    return task.mask_in({part.path[0]: number for number, part in enumerate(task.observations.parts) if part.path})
 
 
 def subjects_of(policy: Policy) -> dict[str, Subject]:
@@ -79,16 +88,19 @@ def export_onnx(subject: Subject, path: Path) -> dict[str, Array]:
     """Nothing is written unless the check passes. Returns one example of each input, by name."""
     runtime = import_extra("onnxruntime", "rlx export", "onnx")
     task, module, packed, legal, actions = subject
-    inputs = _raw_inputs(task.observations, packed, legal)
+    inputs = _raw_inputs(task.observations, packed, legal if _mask_part(task) is None else None)
     model = _convert(subject, inputs)
     with torch.no_grad():
         _, scores = module(torch.from_numpy(packed))
 
-    session = runtime.InferenceSession(model, providers=["CPUExecutionProvider"])
+    try:
+        session = runtime.InferenceSession(model, providers=["CPUExecutionProvider"])
+    except Exception as error:  # Its errors share no class of their own.
+        raise UsageError(f"ONNX Runtime cannot run this network, so it was not written: {describe(error)}") from error
     for size in _BATCH_SIZES:
         batches = ({name: array[i : i + size] for name, array in inputs.items()} for i in range(0, len(packed), size))
         found = [np.concatenate(part) for part in zip(*(session.run(None, batch) for batch in batches), strict=True)]
-        _check(found[0] - task.first_action, found[1], actions, scores.numpy())
+        _check(task, found[0], found[1], actions, scores.numpy())
     with replacing(path) as file:
         file.write(model)
     return {name: array[:1] for name, array in inputs.items()}
@@ -125,10 +137,7 @@ def _agents_in_play(policy: Policy, algorithm: MultiAgent) -> Iterator[tuple[str
 
 def _raw_inputs(observations: ObservationFormat, packed: Array, legal: Array | None) -> dict[str, Array]:
     raw = [observations.unpack(row) for row in packed]
-    inputs = {
-        ".".join(map(str, ("observation", *part.path))): np.array([part.of(row) for row in raw], part.space.dtype)
-        for part in observations.parts
-    }
+    inputs = {part.name: np.array([part.of(row) for row in raw], part.space.dtype) for part in observations.parts}
     return inputs if legal is None else inputs | {"action_mask": legal.astype(np.int8)}
 
 
@@ -152,14 +161,18 @@ def _convert(subject: Subject, inputs: dict[str, Array]) -> bytes:
     return program.model_proto.SerializeToString()
 
 
-def _check(actions: Array, scores: Array, true_actions: Array, true_scores: Array) -> None:
+def _check(task: Task, actions: Array, scores: Array, true_actions: Array, true_scores: Array) -> None:
+    """`actions` are set against what the environment would be given for `true_actions`."""
     allowed = _TOLERANCE * max(np.abs(true_scores).max(), 1)
-    if true_actions.ndim > 1:
-        regret = np.abs(actions.reshape(true_actions.shape) - true_actions) / max(np.abs(true_actions).max(), 1)
+    if task.is_continuous:
+        # Rounding may carry an action over the edge to the next whole number, and no further.
+        slack = _TOLERANCE * max(np.abs(true_actions).max(), 1)
+        low, high = (np.array(task.env_actions(true_actions + shift), float) for shift in (-slack, slack))
+        regret = np.maximum(low - actions, actions - high)
     else:
         # Rounding may break a tie the other way, and nothing more.
         rows = np.arange(len(actions))
-        regret = np.abs(true_scores[rows, true_actions] - true_scores[rows, actions])
+        regret = np.abs(true_scores[rows, true_actions] - true_scores[rows, actions - task.first_action])
     if not (difference := np.maximum(np.abs(scores - true_scores).max(), regret.max())) <= allowed:
         raise UsageError(
             f"The ONNX model differs from the policy by {difference:.3g}, so it was not written. "

@@ -48,8 +48,10 @@ class Policy:
             raise UsageError(
                 f"The policy takes one observation from {observations.space}, not shape {packed.shape[1:]}."
             )
+        if action_mask is None:
+            action_mask = self.task.mask_in(observation)
         if (action_mask is not None) != self.task.has_action_masks:
-            advice = 'Pass info["action_mask"] too.' if self.task.has_action_masks else "Leave the mask out."
+            advice = "Pass its action_mask too." if self.task.has_action_masks else "Leave the mask out."
             raise UsageError(
                 f"{self.task.name} has {'' if self.task.has_action_masks else 'no '}action masks. {advice}"
             )
@@ -118,7 +120,7 @@ def load_policy(run: str | Path, seed: int | None = None, checkpoint: Which = "l
         alone["compile"] = False  # The run's choice was made for another device.
     with importing_from(working_directory):
         parts = build(config.model_copy(update=alone), trains=False)
-    with read_archive(file) as stored:
+    with read_archive(file, "policy") as stored:
         row = stored["seeds"].index(seed)
         for name, tensor in parts.algorithm.policies().items():
             tensor[0] = torch.as_tensor(stored["network"][name].read()[row]).reshape(tensor.shape[1:])

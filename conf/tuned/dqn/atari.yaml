@@ -3,7 +3,7 @@ algo:
   v_min: -10
   v_max: 10
   target_every: 1_000
-  epsilon: {end: 0.01, steps: 100_000}
+  epsilon: {end: 0.01}
   learning_starts: 10_000
   batch_size: 32
   lr: 1e-4
@@ -11,6 +11,7 @@ algo:
   lr_schedule: {end: 1.0}
 
 suggested:
+  epsilon_steps: 100_000
   loss: {none: huber}
   steps: 10_000_000
   num_envs: 16

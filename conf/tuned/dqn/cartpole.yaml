@@ -7,12 +7,15 @@ algo:
   batch_size: 128
   train_every: 16
   target_every: 640
-  epsilon: {end: 0.08, steps: 40_000}
+  epsilon: {end: 0.08}
   lr: 2.5e-2
-  lr_schedule: {end: 0.002, steps: 280_000}
-  head_start: 240_000
+  lr_schedule:
+    end: 0.002
+    steps: ${suggested.steps}
+  head_start: ${rlx.share:6,7,${suggested.steps}}
 
 suggested:
+  epsilon_steps: 40_000
   steps: 280_000
   num_envs: 32
   hidden: [128]

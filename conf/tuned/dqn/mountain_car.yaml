@@ -3,12 +3,13 @@
 # so ε is small, and few environments keep the updates within an episode few.
 algo:
   target_every: 600
-  epsilon: {end: 0.02, steps: 1_000}
+  epsilon: {end: 0.02}
   lr: 3e-3
-  lr_schedule: {end: 0.01, steps: 200_000}
+  lr_schedule: {end: 0.01}
   average_steps: 10_000
 
 suggested:
+  epsilon_steps: 1_000
   steps: 200_000
   num_envs: 2
   capacity: 50_000

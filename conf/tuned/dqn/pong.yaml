@@ -3,7 +3,7 @@ defaults: [atari, _self_]
 
 algo:
   lr: 2e-4
-  epsilon: {steps: 50_000}
 
 suggested:
+  epsilon_steps: 50_000
   steps: 1_000_000

@@ -3,7 +3,6 @@ algo:
   learning_starts: 0
   train_every: 32
   epsilon: {end: 0.02}
-  lr_schedule: {steps: 600_000}
 
 suggested:
   steps: 600_000

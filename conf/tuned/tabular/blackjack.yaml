@@ -1,8 +1,8 @@
 # @package _global_
 algo:
   lr: null
-  epsilon: {steps: 200_000}
 
 suggested:
+  epsilon_steps: 200_000
   steps: 300_000
   num_envs: 64

@@ -2,9 +2,10 @@
 algo:
   lr: 0.2
   lr_schedule: {end: 0.02}
-  epsilon: {end: 0.02, steps: 1_000_000}
+  epsilon: {end: 0.02}
 
 suggested:
+  epsilon_steps: 1_000_000
   steps: 2_000_000
   num_envs: 128
   bins: [3, 3, 8, 8]

@@ -1,3 +1,3 @@
 # @package _global_
-algo:
-  epsilon: {steps: 250_000}
+suggested:
+  epsilon_steps: 250_000
