@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rlx.api import resume, train
     from rlx.core.errors import UsageError
+    from rlx.inference.policy import Policy, load_policy
     from rlx.run.result import RunResult
-    from rlx.trained.policy import Policy, load_policy
 
 __all__ = ["Policy", "RunResult", "UsageError", "load_policy", "resume", "train"]
 
 # Imported on first use, so that `rlx --help` does not wait for torch.
 _HOMES = {
-    "Policy": "rlx.trained.policy",
+    "Policy": "rlx.inference.policy",
     "RunResult": "rlx.run.result",
     "UsageError": "rlx.core.errors",
-    "load_policy": "rlx.trained.policy",
+    "load_policy": "rlx.inference.policy",
     "resume": "rlx.api",
     "train": "rlx.api",
 }

@@ -6,7 +6,7 @@ from pathlib import Path
 from rlx.config.catalog import Catalog
 from rlx.config.compose import compose, values_of
 from rlx.config.validate import check_config
-from rlx.run.progress import Progress, TerminalProgress
+from rlx.run.logs.progress import Progress, TerminalProgress
 from rlx.run.result import RunResult
 from rlx.run.training import resume_run, start_run
 

@@ -16,7 +16,7 @@ import rlx
 from rlx.evaluation.matches import play_match, win_rate
 from rlx.games.boards import Boards
 from rlx.games.game import CONNECT_FOUR
-from rlx.search.search import Effort
+from rlx.games.search.search import Effort
 
 GAMES = 200
 SIMULATIONS = 200

@@ -37,7 +37,7 @@ TEAMS = ("decentralized_ac", "centralized_ac", "ctde_ac", "ippo", "mappo")
 @dataclass(frozen=True)
 class Task:
     table: str
-    bar: float  # A pair learns if its median seed reaches this.
+    threshold: float  # A pair learns if its median seed reaches this.
     algorithms: tuple[str, ...]
     seeds: int = 5
     episodes: int = 100  # Of the final evaluation.
@@ -88,7 +88,7 @@ def read_results() -> dict[tuple[str, str], list[float]]:
 
 
 def learns(env: str, returns: list[float]) -> bool:
-    return median(returns) >= TASKS[env].bar
+    return median(returns) >= TASKS[env].threshold
 
 
 def results_file(results: dict[tuple[str, str], list[float]]) -> str:
@@ -112,11 +112,11 @@ def _table(name: str, results: dict[tuple[str, str], list[float]]) -> str:
     def cell(env: str, algo: str) -> str:
         if not (returns := results.get((env, algo))):
             return "not run" if (env, algo) in PAIRS else ""
-        reached = f" ({sum(x >= tasks[env].bar for x in returns)}/{len(returns)})"
+        reached = f" ({sum(x >= tasks[env].threshold for x in returns)}/{len(returns)})"
         return _number(median(returns)) + reached + " ✗" * (not learns(env, returns))
 
     rows = [["`algo=`", *(f"`{env}`" for env in tasks)], ["---", *["---:"] * len(tasks)]]
-    rows.append(["The bar", *(_number(task.bar) for task in tasks.values())])
+    rows.append(["Threshold", *(_number(task.threshold) for task in tasks.values())])
     for place, source in enumerate(PUBLISHED):
         if any(figures := [_number(task.published[place]) for task in tasks.values()]):
             rows.append([source, *figures])

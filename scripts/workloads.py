@@ -243,7 +243,7 @@ class Search(Workload):
     def time_rlx(self, setting: Setting) -> float:
         from rlx.games.boards import Boards
         from rlx.games.game import CONNECT_FOUR, go
-        from rlx.search.search import Effort, RolloutSearch
+        from rlx.games.search.search import Effort, RolloutSearch
 
         board = Boards.new(CONNECT_FOUR if self.board == "connect_four" else go(9, 7.5), [0])
         search = RolloutSearch(board.game, Effort(self.timed))

@@ -18,8 +18,8 @@ from rlx.config.compose import compose
 from rlx.config.schema import flatten
 from rlx.config.validate import check_config
 from rlx.games.boards import Boards
-from rlx.run.archive import StoredArray, read_archive
 from rlx.run.build import build
+from rlx.run.storage.archive import StoredArray, read_archive
 
 ROOT = Path(__file__).parent.parent
 ALGORITHMS = list(Catalog().options("algo"))

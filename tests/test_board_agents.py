@@ -13,8 +13,8 @@ import pytest
 import rlx
 from rlx.games.boards import Boards
 from rlx.games.game import go
+from rlx.games.search.search import Effort
 from rlx.games.sgf import read_folder
-from rlx.search.search import Effort
 
 from helpers import (
     QUICK_ALPHAGO,

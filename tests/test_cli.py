@@ -13,7 +13,7 @@ from tensorboard.plugins.hparams import plugin_data_pb2
 
 from rlx.cli.main import COMMANDS
 from rlx.config.catalog import GROUPS, Catalog
-from rlx.run.folder import create_folder
+from rlx.run.storage.folder import create_folder
 
 from helpers import QUICK, config_of, curve, event_curve, events, probe, summary, train
 
@@ -141,7 +141,7 @@ def test_two_runs_in_one_second_get_two_folders():
 
 
 def test_a_run_says_where_it_is_and_records_how_it_was_made(cli, monkeypatch):
-    monkeypatch.setattr("rlx.run.progress._SECONDS_BETWEEN_LINES", 0)
+    monkeypatch.setattr("rlx.run.logs.progress._SECONDS_BETWEEN_LINES", 0)
     status, output = cli("train", *QUICK, "run_dir=my runs/é (1)")
     assert status == 0
     assert "tensorboard --logdir 'my runs/é (1)'" in output

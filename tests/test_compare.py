@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from rlx.analysis import comparison
 from rlx.analysis.statistics import interquartile_mean
-from rlx.run.folder import RunFolder
+from rlx.run.storage.folder import RunFolder
 
 from helpers import config_of, event_curve
 

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from torch.nn import functional
 from torch.utils._pytree import tree_leaves
 
-from rlx.compiler import product
-from rlx.compiler.formulas import FORMULAS
-from rlx.compiler.operators import OPERATORS
-from rlx.learning.tape import Tape, Taped
+from rlx.backend.compiler import product
+from rlx.backend.compiler.formulas import FORMULAS
+from rlx.backend.compiler.operators import OPERATORS
+from rlx.backend.tape import Tape, Taped
 
 from helpers import QUICK, QUICK_ON_POLICY, advanced, config_of, parts_of
 

@@ -63,7 +63,7 @@ def test_every_command_is_accepted(page, cli, monkeypatch):
     monkeypatch.setattr(
         "rlx.sweep.sweeping.check_job", lambda job, _, catalog, __: check_groups(check_config(compose(job, catalog)))
     )
-    for work in ("trained.policy.load_policy", "analysis.comparison.compare", "estimation.estimator.estimate"):
+    for work in ("inference.policy.load_policy", "analysis.comparison.compare", "estimation.estimator.estimate"):
         monkeypatch.setattr(f"rlx.{work}", accept)
     for command in commands_of(page):
         # These two need the run in order to judge their settings.

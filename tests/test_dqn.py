@@ -224,7 +224,7 @@ def test_an_update_stays_on_its_device_and_reads_nothing_back(overrides, monkeyp
 
     with FakeTensorMode(allow_non_fake_inputs=True):
         errors = algorithm.update.learn(batch, algorithm.update.price(batch))
-        actions, _ = algorithm.policy._run_vote(batch.observation, batch.next_legal)
+        actions, _ = algorithm.policy._run_vote(batch.observation, batch.next_action_mask)
         assert errors.device == actions.device == elsewhere
         with pytest.raises(RuntimeError, match="device"):
             errors + torch.ones(errors.shape)

@@ -2,8 +2,8 @@ import gymnasium
 import numpy as np
 import pytest
 
-from rlx.envs.atari import rom_name
-from rlx.envs.classic import BATCHED
+from rlx.envs.adapters.atari import rom_name
+from rlx.envs.builtin.classic import BATCHED
 from rlx.run.build import build
 
 from helpers import advanced, config_of, parts_of
@@ -90,7 +90,7 @@ def test_a_game_is_logged_whole_and_unclipped_while_lives_end_the_learned_return
 
 def test_a_policy_that_never_fires_still_finishes_breakout():
     evaluator = parts_of(*SMALL, "env=breakout", "eval.episodes=1", "eval.epsilon=0", "eval.max_steps=3000").evaluator
-    evaluation = evaluator(lambda observation, legal: (np.zeros(1, int), np.zeros(1)), [0], 1)
+    evaluation = evaluator(lambda observation, action_mask: (np.zeros(1, int), np.zeros(1)), [0], 1)
     assert not evaluation.capped.any()
     assert evaluation.lengths.max() < 1500
 

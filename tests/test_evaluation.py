@@ -10,7 +10,7 @@ from helpers import QUICK, parts_of, probe, rows
 
 def evaluate(value_of, *overrides, action_of=lambda observation: np.zeros(len(observation), int)):
     evaluator = parts_of("eval.episodes=3", *overrides).evaluator
-    evaluation = evaluator(lambda observation, legal: (action_of(observation), value_of(observation)), [0], 1)
+    evaluation = evaluator(lambda observation, action_mask: (action_of(observation), value_of(observation)), [0], 1)
     return {tag: values[0] for tag, values in evaluation.metrics().items()}
 
 
@@ -53,7 +53,7 @@ def test_every_episode_is_played_and_each_is_different():
     evaluator = parts_of("eval.episodes=60").evaluator
     starts = []
 
-    def policy(observation, legal):
+    def policy(observation, action_mask):
         starts.extend(map(tuple, observation[np.abs(observation).max(axis=1) < 0.05][:, :1]))
         return np.zeros(len(observation), int), np.zeros(len(observation))
 

@@ -7,9 +7,9 @@ import pytest
 import torch
 
 import rlx
-from rlx.learning.graph import Graphed, can_capture
-from rlx.learning.program import Program
-from rlx.learning.tape import Tape
+from rlx.backend.graph import Graphed, can_capture
+from rlx.backend.tape import Tape
+from rlx.backend.traced_function import TracedFunction
 from rlx.replay.buffer import Replay
 from rlx.replay.ring import DeviceRing
 from rlx.run.changes import apply_changes
@@ -58,7 +58,7 @@ def test_warming_up_and_capturing_neither_skip_nor_repeat_an_update(overrides, m
         monkeypatch.setattr(torch.cuda, name, stand_in)
     graphed, plain = (parts_of(*overrides).algorithm for _ in range(2))
     for part in (*vars(graphed).values(), *vars(graphed.update).values()):
-        if isinstance(part, Program):
+        if isinstance(part, TracedFunction):
             part._records, part._captures = False, True
     assert torch.equal(advanced(graphed, 300).network.weights, advanced(plain, 300).network.weights)
     (step,) = graphed.update._run_step._recordings.values()

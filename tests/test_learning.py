@@ -7,11 +7,11 @@ import pytest
 import torch
 from torch import nn
 
+from rlx.backend.adam import StackedAdam
+from rlx.backend.stacked_module import StackedModule
+from rlx.backend.tape import Tape, Taped
+from rlx.backend.traced_function import TracedFunction
 from rlx.core.errors import UsageError
-from rlx.learning.learner import Learner
-from rlx.learning.program import Program
-from rlx.learning.stack import Stack
-from rlx.learning.tape import Tape, Taped
 from rlx.networks.mlp import MLP
 
 from helpers import QUICK, QUICK_ON_POLICY, advanced, parts_of
@@ -28,11 +28,13 @@ def network(recordable):
 @pytest.mark.parametrize("recordable", [True, False])
 @pytest.mark.parametrize("max_norm", [None, 2.0])
 def test_each_seed_learns_as_it_would_alone_with_stock_adam_and_clipping(recordable, max_norm):
-    stack = Stack.initialise(lambda: network(recordable), range(3), CPU)
+    stack = StackedModule.initialise(lambda: network(recordable), range(3), CPU)
     alone = [copy.deepcopy(module) for module in stack.modules]
     optimizers = [torch.optim.Adam(module.parameters(), eps=1e-5) for module in alone]
-    learner = Learner(stack, eps=1e-5, max_grad_norm=max_norm)
-    update = Program(lambda x, y: learner.step((stack(x, training=True) - y) ** 2, torch.full((3, 8), 1 / 8)), stack)
+    learner = StackedAdam(stack, eps=1e-5, max_grad_norm=max_norm)
+    update = TracedFunction(
+        lambda x, y: learner.step((stack(x, training=True) - y) ** 2, torch.full((3, 8), 1 / 8)), stack
+    )
 
     random = np.random.default_rng(0)
     for lr in (1e-2, 5e-3, 1e-3, 1e-2):
@@ -67,7 +69,7 @@ def test_a_tape_gives_the_very_same_bits_as_running_the_code(overrides):
     def trained(records):
         algorithm = parts_of("seeds=2", *overrides).algorithm
         for part in (*vars(algorithm).values(), *vars(algorithm.update).values()):
-            if isinstance(part, Program):
+            if isinstance(part, TracedFunction):
                 part._records = records
         torch.manual_seed(0)
         return advanced(algorithm, 300)
@@ -94,7 +96,7 @@ def test_a_tape_refuses_to_bake_in_a_value():
 
 
 def test_the_target_moves_by_tau_and_takes_the_buffers():
-    online, target = (Stack.initialise(lambda: nn.BatchNorm1d(2), [0, 1], CPU) for _ in range(2))
+    online, target = (StackedModule.initialise(lambda: nn.BatchNorm1d(2), [0, 1], CPU) for _ in range(2))
     online(torch.randn(2, 8, 2) + 5, training=True)
     online.weights += 8
     target.move_toward(online, 0.25)
@@ -109,7 +111,7 @@ def test_tied_weights_stay_tied():
         module[1].weight = module[0].weight
         return module
 
-    stack = Stack.initialise(tied, [0, 1], CPU).clone()
+    stack = StackedModule.initialise(tied, [0, 1], CPU).clone()
     stack.weights.fill_(3)
     assert stack.modules[1][1].weight is stack.modules[1][0].weight
     assert (stack.modules[1][1].weight == 3).all()

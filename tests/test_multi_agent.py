@@ -6,7 +6,7 @@ import onnxruntime
 import pytest
 
 import rlx
-from rlx.envs.matrix import deviation_gains
+from rlx.envs.builtin.matrix import deviation_gains
 
 from helpers import QUICK_TEAM, advanced, assert_same_run, curve, extended, final_state, latest, parts_of, train
 from teams import Relay

@@ -7,7 +7,7 @@ import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 import rlx
-from rlx.algorithms.signals import Signals
+from rlx.algorithms.policy_gradient.advantages import AdvantageEstimator
 
 from helpers import (
     QUICK_ATARI,
@@ -85,8 +85,8 @@ def test_monte_carlo_methods_use_the_return_as_observed(actor, critic, advantage
         "terminal": np.array([False, True, False, False]),
         "ended": np.array([False, True, False, True]),
     }
-    signals = Signals(1, actor, critic, "monte_carlo", 0.5, 1, 1, 50, normalise_advantages=False)
-    (batch,) = signals.of_episodes([episodes], np.ones((1, 1)))
+    estimator = AdvantageEstimator(1, actor, critic, "monte_carlo", 0.5, 1, 1, 50, normalise_advantages=False)
+    (batch,) = estimator.of_episodes([episodes], np.ones((1, 1)))
     assert batch["advantage"].tolist() == advantages
     assert batch["action"].tolist() == [0, 1, 2, 3][-len(advantages) :]
 
@@ -98,10 +98,12 @@ def test_actor_critic_has_no_baseline_and_a2c_has(actor, critic, advantages):
     columns = {"reward": [1, 2], "value": [3, 6], "action": [0, 0]}
     table = {name: np.reshape(column, (2, 1, 1)) for name, column in columns.items()}
     table["ended"] = table["terminal"] = np.zeros((2, 1, 1), bool)
-    signals = Signals(1, actor, critic, "sampled" if actor == "q" else "gae", 0.5, 1, 0, 0, normalise_advantages=False)
-    batch = signals.of_rollout(table, np.reshape([6, 10], (2, 1, 1)), np.ones((1, 1)))
+    estimator = AdvantageEstimator(
+        1, actor, critic, "sampled" if actor == "q" else "gae", 0.5, 1, 0, 0, normalise_advantages=False
+    )
+    batch = estimator.of_rollout(table, np.reshape([6, 10], (2, 1, 1)), np.ones((1, 1)))
     assert (batch["advantage"][0].tolist(), batch["target"][0].tolist()) == (advantages, [4, 7])
-    assert {tag: value.item() for tag, value in signals.report().items()} == {
+    assert {tag: value.item() for tag, value in estimator.report().items()} == {
         "train/td_error": 1,
         "train/critic_bias": -1,
         "train/explained_variance": 1,

@@ -71,13 +71,13 @@ def test_the_export_obeys_an_action_mask(cli):
 
 def test_an_export_that_differs_is_not_written(cli, monkeypatch):
     run = train().path
-    monkeypatch.setattr("rlx.trained.export._Standalone.forward", lambda self, inputs: self.actor(2 * inputs[0]))
+    monkeypatch.setattr("rlx.inference.export._Standalone.forward", lambda self, inputs: self.actor(2 * inputs[0]))
     status, output = cli("export", run)
     assert (status, "differs from the policy" in output) == (2, True)
     assert not list(run.rglob("*.onnx"))
 
 
-def test_an_atari_run_is_filmed_in_colour_scored_against_humans_and_exported(cli):
+def test_an_atari_run_is_recorded_in_colour_scored_against_humans_and_exported(cli):
     run = train(*QUICK_ATARI, "env=pong", "steps=96").path
     status, output = cli("eval", run)
     assert (status, "human" in output) == (0, True)

@@ -10,15 +10,14 @@ from helpers import QUICK, ROOT
 
 # A package may import those after it, and no others.
 LAYERS = [
-    *("cli", "api", "sweep", "trained", "estimation", "analysis", "run", "config"),
-    *("algorithms", "evaluation", "tables", "learning", "compiler", "networks", "replay", "envs"),
-    *("search", "games", "rules", "core"),
+    *("cli", "api", "sweep", "inference", "estimation", "analysis", "run", "config"),
+    *("algorithms", "evaluation", "backend", "networks", "replay", "envs", "games", "rules", "core"),
 ]
 
 
 def test_imports_go_down_the_layers():
     upward = []
-    for file in [*ROOT.glob("rlx/*/*.py"), ROOT / "rlx/api.py"]:
+    for file in [*ROOT.glob("rlx/*/**/*.py"), ROOT / "rlx/api.py"]:
         layer = file.relative_to(ROOT / "rlx").parts[0].removesuffix(".py")
         for node in ast.walk(ast.parse(file.read_text())):
             module = node.module if isinstance(node, ast.ImportFrom) else ""

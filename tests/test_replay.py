@@ -10,7 +10,7 @@ from rlx.core.schedules import Schedule
 from rlx.core.state import snapshot
 from rlx.envs.collector import Step
 from rlx.envs.observations import ObservationFormat
-from rlx.replay.buffer import Demand
+from rlx.replay.buffer import ReplaySpec
 from rlx.replay.prioritized import ProportionalReplay, RankReplay
 from rlx.replay.rank_tree import RankTree
 from rlx.replay.sum_tree import SumTree
@@ -21,11 +21,11 @@ from helpers import advanced, parts_of, probe
 HALF = Schedule(start=0.5, end=1, steps=100)
 
 
-def demand(*, envs=1, seeds=1, n_step=1, batch_size=4, frames=False):
+def spec(*, envs=1, seeds=1, n_step=1, batch_size=4, frames=False):
     space = spaces.Box(0, 255, (4, 1, 2), np.uint8) if frames else spaces.Box(0, np.inf, (1,))
     observations = ObservationFormat(space, frame_stack=frames)
     task = SimpleNamespace(observations=observations, num_envs=envs, has_action_masks=False)
-    return Demand(task, range(seeds), batch_size, n_step, gamma=0.5)
+    return ReplaySpec(task, range(seeds), batch_size, n_step, gamma=0.5)
 
 
 def add_episode(replay, rewards, *, terminates, start=0):
@@ -38,12 +38,12 @@ def add_episode(replay, rewards, *, terminates, start=0):
 
 
 def everything(replay):
-    return replay.read(np.tile(np.arange(len(replay)), (len(replay.demand.seeds), 1)))
+    return replay.read(np.tile(np.arange(len(replay)), (len(replay.spec.seeds), 1)))
 
 
 @pytest.mark.parametrize("earlier_steps", [0, 3, 18])
 def test_n_step_windows_keep_their_tails_and_stay_in_their_episodes(earlier_steps):
-    replay = UniformReplay(demand(n_step=3), capacity=10)
+    replay = UniformReplay(spec(n_step=3), capacity=10)
     add_episode(replay, [-7] * earlier_steps, terminates=False, start=50)
     add_episode(replay, [1] * 5, terminates=False)
     add_episode(replay, [100] * 5, terminates=True, start=10)
@@ -65,7 +65,7 @@ def test_n_step_windows_keep_their_tails_and_stay_in_their_episodes(earlier_step
 )
 def test_replay_agrees_with_a_list_at_every_index(envs, seeds, n_step, rows, frames, ending, seed):
     random, copies = np.random.default_rng(seed), envs * seeds
-    replay = UniformReplay(demand(envs=envs, seeds=seeds, n_step=n_step, frames=frames), capacity=rows * envs)
+    replay = UniformReplay(spec(envs=envs, seeds=seeds, n_step=n_step, frames=frames), capacity=rows * envs)
 
     def after(stacks):
         if not frames:
@@ -126,7 +126,7 @@ def test_an_atari_transition_takes_at_most_7200_bytes(kind):
 
 @pytest.mark.parametrize(("n_step", "expected"), [(1, [6, 7, 8, 9]), (3, [4, 5, 6, 7])])
 def test_without_replay_each_update_takes_the_newest_complete_transitions(n_step, expected):
-    replay = NoReplay(demand(n_step=n_step))
+    replay = NoReplay(spec(n_step=n_step))
     add_episode(replay, [1] * 10, terminates=False)
     batch = replay.sample([10])
     assert batch.observation.ravel().tolist() == expected
@@ -170,7 +170,7 @@ def with_errors(replay, errors):
 
 
 def test_a_new_transition_gets_the_greatest_priority_with_alpha_applied_once():
-    replay = with_errors(ProportionalReplay(demand(), capacity=8, alpha=0.5, beta=HALF, epsilon=1e-12), [16.0, 1.0])
+    replay = with_errors(ProportionalReplay(spec(), capacity=8, alpha=0.5, beta=HALF, epsilon=1e-12), [16.0, 1.0])
     add_episode(replay, [0], terminates=False)
     assert replay._tree.nodes[0, 8:] == pytest.approx([4, 1, 4, 0, 0, 0, 0, 0])
 
@@ -184,7 +184,7 @@ def test_a_new_transition_gets_the_greatest_priority_with_alpha_applied_once():
 )
 @pytest.mark.parametrize(("step", "beta"), [(0, 0.5), (100, 1.0)])
 def test_frequencies_and_importance_weights(kind, options, masses, step, beta):
-    replay = with_errors(kind(demand(batch_size=5000), capacity=9, beta=HALF, **options), [3.0, 15.0, 0.0, 8.0])
+    replay = with_errors(kind(spec(batch_size=5000), capacity=9, beta=HALF, **options), [3.0, 15.0, 0.0, 8.0])
     batch = replay.sample([step])
     slots, probability = batch.observation.ravel().astype(int), np.array(masses) / sum(masses)
     assert np.bincount(slots) / 5000 == pytest.approx(probability, abs=1e-3)

@@ -10,10 +10,10 @@ import pytest
 import yaml
 
 import rlx
-from rlx.envs.atari import AtariSimulator
-from rlx.run import archive
-from rlx.run.folder import sole_writer
+from rlx.envs.adapters.atari import AtariSimulator
 from rlx.run.loop import Loop
+from rlx.run.storage import archive
+from rlx.run.storage.folder import sole_writer
 
 from helpers import (
     QUICK,
@@ -239,7 +239,7 @@ def test_a_path_that_is_no_run_gets_one_line(command, path, cli):
 
 
 def test_by_default_checkpoints_come_with_time(monkeypatch):
-    monkeypatch.setattr("rlx.run.checkpoints._LEAST_SECONDS_BETWEEN", 0)
-    monkeypatch.setattr("rlx.run.checkpoints._MOST_SHARE_OF_TIME", float("inf"))
+    monkeypatch.setattr("rlx.run.storage.checkpoints._LEAST_SECONDS_BETWEEN", 0)
+    monkeypatch.setattr("rlx.run.storage.checkpoints._MOST_SHARE_OF_TIME", float("inf"))
     die_in(monkeypatch, Loop, "_log", 1)
     assert sorted(path.name for path in Path("killed/checkpoints").iterdir()) == ["step_152.npz", "step_156.npz"]

@@ -7,10 +7,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rlx.algorithms.dqn.value_heads import CategoricalHead, QuantileHead
 from rlx.core.schedules import Schedule
 from rlx.envs.rewards import RewardRule
 from rlx.envs.task import Outcome
-from rlx.networks.returns import CategoricalReturns, QuantileReturns
 from rlx.rules.cross_entropy import blend_frequencies, is_elite
 from rlx.rules.distributions import categorical_projection, quantile_huber_loss
 from rlx.rules.exploration import epsilon_greedy
@@ -54,14 +54,14 @@ def test_the_projection_agrees_with_its_formula(pairs):
 
 def test_the_categorical_loss_is_the_cross_entropy_to_the_shifted_distribution():
     estimate, following = torch.tensor([[0.5, 0.25, 0.25]] * 2).log(), torch.tensor([[0.0, 0.0, 1.0]] * 2).log()
-    losses = CategoricalReturns(3, 0, 4).loss(estimate, torch.tensor([1.0, 1.0]), torch.tensor([0.5, 0.0]), following)
+    losses = CategoricalHead(3, 0, 4).loss(estimate, torch.tensor([1.0, 1.0]), torch.tensor([0.5, 0.0]), following)
     # The targets are 3 and, after a termination, 1.
     assert losses.tolist() == pytest.approx([2 * math.log(2), 1.5 * math.log(2)])
 
 
 def test_the_quantile_loss_by_hand():
     estimate, following = torch.tensor([[0.0, 4.0]]), torch.tensor([[-1.0, 4.0]])
-    loss = QuantileReturns(2, kappa=1).loss(estimate, torch.ones(1), torch.full((1,), 0.5), following)
+    loss = QuantileHead(2, kappa=1).loss(estimate, torch.ones(1), torch.full((1,), 0.5), following)
     # The targets are 0.5 and 3. Level ¼ lies below both, and level ¾ above both.
     assert loss.item() == 0.25 * (0.125 + 2.5) / 2 + (1 - 0.75) * (3 + 0.5) / 2
 
@@ -126,8 +126,8 @@ def test_the_distributions_agree_with_torchs():
 
 def test_cross_entropy_keeps_ties_and_blends_toward_uniform_where_unvisited():
     assert is_elite(np.array([1, 5, 5, 2, 9]), 50).tolist() == [False, True, True, False, True]
-    policy, legal = np.array([[0.5, 0.5], [1.0, 0.0]]), np.ones((2, 2), bool)
-    blended = blend_frequencies(policy, legal, np.zeros(4, int), np.array([1, 1, 1, 0]), 0.5)
+    policy, action_mask = np.array([[0.5, 0.5], [1.0, 0.0]]), np.ones((2, 2), bool)
+    blended = blend_frequencies(policy, action_mask, np.zeros(4, int), np.array([1, 1, 1, 0]), 0.5)
     assert blended.tolist() == [[0.375, 0.625], [0.75, 0.25]]
 
 
@@ -143,11 +143,11 @@ def test_dueling_forms(form, expected):
 
 
 @pytest.mark.parametrize(
-    ("legal", "shares"), [(None, [0.1, 0.1, 0.1, 0.7]), ([False, True, False, True], [0, 0.2, 0, 0.8])]
+    ("action_mask", "shares"), [(None, [0.1, 0.1, 0.1, 0.7]), ([False, True, False, True], [0, 0.2, 0, 0.8])]
 )
-def test_epsilon_greedy_spreads_epsilon_evenly_over_the_legal_actions(legal, shares):
+def test_epsilon_greedy_spreads_epsilon_evenly_over_the_legal_actions(action_mask, shares):
     uniform = (np.arange(1000) + 0.5) / 1000
-    masks = None if legal is None else np.tile(legal, (1000, 1))
+    masks = None if action_mask is None else np.tile(action_mask, (1000, 1))
     actions = epsilon_greedy(np.full(1000, 3), 0.4, uniform, 4, masks)
     assert np.bincount(actions) / 1000 == pytest.approx(shares)
 

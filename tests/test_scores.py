@@ -12,7 +12,7 @@ from helpers import ALGORITHMS
 
 RESULTS = scores.read_results()
 LEARNED = [pair for pair, returns in RESULTS.items() if scores.learns(pair[0], returns)]
-# What some pairs must reach beyond the table's bar.
+# What some pairs must reach beyond the table's threshold.
 CARTPOLE_SEEDS = {
     **{"dqn": 9, "double_dqn": 9, "c51": 8, "qr_dqn": 8, "rainbow": 8, "behavior_cloning": 9},
     **{"ppo": 10, "a2c": 9, "reinforce_baseline": 9, "deep_cross_entropy": 9},
@@ -46,10 +46,10 @@ def test_every_algorithm_learns_somewhere():
 @pytest.mark.slow
 @pytest.mark.parametrize(("env", "algo"), LEARNED)
 def test_a_listed_pair_learns(env, algo):
-    returns, bar = scores.final_returns(env, algo), scores.TASKS[env].bar
+    returns, threshold = scores.final_returns(env, algo), scores.TASKS[env].threshold
     least = {"cartpole": CARTPOLE_SEEDS, "deep_sea": {"bootstrapped_dqn": 4}}.get(env, {}).get(algo, 0)
-    assert median(returns) >= MEDIANS.get((env, algo), bar)
-    assert sum(score >= bar for score in returns) >= least
+    assert median(returns) >= MEDIANS.get((env, algo), threshold)
+    assert sum(score >= threshold for score in returns) >= least
 
 
 @pytest.mark.slow

@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 
+from rlx.algorithms.board.positions import Positions
 from rlx.evaluation.matches import elo_difference, play_match, win_rate
 from rlx.games.boards import Boards, play_out, random_player
 from rlx.games.game import CONNECT_FOUR, TIC_TAC_TOE, go
 from rlx.games.rules import play
-from rlx.replay.positions import Positions
-from rlx.search.features import WEIGHTS_SHAPE, mark_changed
-from rlx.search.rollouts import NOW, fit_each, roll_out_each, weigh_moves
-from rlx.search.search import Effort, GuidedSearch, RolloutSearch
+from rlx.games.search.features import WEIGHTS_SHAPE, mark_changed
+from rlx.games.search.rollouts import NOW, fit_each, roll_out_each, weigh_moves
+from rlx.games.search.search import Effort, GuidedSearch, RolloutSearch
 
 from helpers import board_after
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import rlx
-from rlx.run.folder import RunFolder
+from rlx.run.storage.folder import RunFolder
 
 from helpers import ROOT, curve, rows, summary, weights
 

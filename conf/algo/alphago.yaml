@@ -7,7 +7,7 @@ defaults:
   - override /replay: none
 
 algo:
-  _target_: rlx.algorithms.alphago:AlphaGo
+  _target_: rlx.algorithms.board.alphago:AlphaGo
   records:
     folder: null        # Of SGF files. With none, `player` plays `games` against itself.
     games: 1_500

@@ -7,7 +7,7 @@ defaults:
   - override /replay: none
 
 algo:
-  _target_: rlx.algorithms.alphazero:AlphaZero
+  _target_: rlx.algorithms.board.alphazero:AlphaZero
   simulations: 64         # For each move: in self-play,
   eval_simulations: 64    # in training's evaluations,
   play_simulations: 800   # and in rlx eval, play and gtp.

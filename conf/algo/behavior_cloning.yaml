@@ -5,7 +5,7 @@ defaults:
   - override /replay: none
 
 algo:
-  _target_: rlx.algorithms.cloning:BehaviorCloning
+  _target_: rlx.algorithms.policy_gradient.cloning:BehaviorCloning
   dataset: null  # A Minari data set: its folder or its id.
   held_out: 0.1  # The share of its episodes that is only measured on.
   normalise_observations: true

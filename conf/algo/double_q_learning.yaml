@@ -1,5 +1,5 @@
 # @package _global_
-# Q-learning with two tables, each of which prices the other's choice (van Hasselt, 2010).
+# Q-learning with two tables, each of which evaluates the other's choice (van Hasselt, 2010).
 defaults:
   - q_learning
   - _self_

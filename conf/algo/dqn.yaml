@@ -8,7 +8,7 @@ algo:
   _target_: rlx.algorithms.dqn:DQN
   gamma: 0.99
   n_step: 1
-  double: false         # The online network picks the next action, and the target network prices it.
+  double: false         # The online network picks the next action, and the target network evaluates it.
   dueling: false        # mean (or true), or max: what is subtracted from the advantages.
   distribution: none    # Or categorical, or quantile: learn the whole distribution of the return.
   atoms: 51             # Of a distribution.
@@ -33,7 +33,7 @@ algo:
   learning_starts: 1_000
   train_every: 4        # Steps between rounds of learning, whatever env.num_envs is.
   updates: 1            # Gradient steps in each round.
-  overlap: false        # Sample, price and step the environments on a second core, during the gradient steps.
+  overlap: false        # Sample, compute target Q and step the environments on a second core, during the gradient steps.
   batch_size: 64
   lr: 1e-3
   lr_schedule:          # A factor on lr.

@@ -6,7 +6,7 @@ defaults:
   - override /tuned_for: atari
 
 env:
-  _target_: rlx.envs.atari:AtariTask
+  _target_: rlx.envs.adapters.atari:AtariTask
   game: ???
   num_envs: ${suggested.num_envs}
   time_limit: 27_000         # 108,000 frames.

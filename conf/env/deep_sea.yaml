@@ -5,7 +5,7 @@ defaults:
   - override /tuned_for: deep_sea
 
 env:
-  _target_: rlx.envs.textbook:DeepSea
+  _target_: rlx.envs.builtin.textbook:DeepSea
   size: 20
   layout_seed: 0  # Draws which action means right in each cell.
   num_envs: ${suggested.num_envs}

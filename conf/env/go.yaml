@@ -5,7 +5,7 @@ defaults:
   - override /tuned_for: go
 
 env:
-  _target_: rlx.envs.board:Go
+  _target_: rlx.envs.builtin.board:Go
   size: 9
   komi: 7.5
   opponent: rollouts:300  # For eval/return, and for methods with no self-play: random, or rollouts:N.

@@ -5,7 +5,7 @@ defaults:
   - override /tuned_for: gridworld
 
 env:
-  _target_: rlx.envs.textbook:Gridworld
+  _target_: rlx.envs.builtin.textbook:Gridworld
   layout: corners
   size: null  # Of a side, for corners.
   time_limit: null

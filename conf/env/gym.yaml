@@ -1,7 +1,7 @@
 # @package _global_
 # Any Gymnasium environment: env.id=Name-v0, or env.id=my_module:Name-v0.
 env:
-  _target_: rlx.envs.gym:GymTask
+  _target_: rlx.envs.adapters.gym:GymTask
   id: ???
   kwargs: {}
   num_envs: ${suggested.num_envs}

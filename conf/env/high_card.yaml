@@ -5,7 +5,7 @@ defaults:
   - override /tuned_for: high_card
 
 env:
-  _target_: rlx.envs.cards:HighCard
+  _target_: rlx.envs.builtin.cards:HighCard
   players: 2
   cards: 4
   rounds: 10

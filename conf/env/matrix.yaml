@@ -5,7 +5,7 @@ defaults:
   - override /tuned_for: matrix
 
 env:
-  _target_: rlx.envs.matrix:MatrixGame
+  _target_: rlx.envs.builtin.matrix:MatrixGame
   payoffs: ???
   rounds: 10
   num_envs: ${suggested.num_envs}

@@ -5,7 +5,7 @@ defaults:
   - override /tuned_for: maximization_bias
 
 env:
-  _target_: rlx.envs.textbook:MaximizationBias
+  _target_: rlx.envs.builtin.textbook:MaximizationBias
   choices: 10
   num_envs: ${suggested.num_envs}
 

@@ -1,7 +1,7 @@
 # @package _global_
 # Any PettingZoo parallel environment: env.id=module, which has parallel_env, or env.id=my_module:MyEnv.
 env:
-  _target_: rlx.envs.zoo:ZooTask
+  _target_: rlx.envs.adapters.zoo:ZooTask
   id: ???
   kwargs: {}
   num_envs: ${suggested.num_envs}

@@ -5,7 +5,7 @@ defaults:
   - override /tuned_for: random_walk
 
 env:
-  _target_: rlx.envs.textbook:RandomWalk
+  _target_: rlx.envs.builtin.textbook:RandomWalk
   size: 5
   time_limit: null
   num_envs: ${suggested.num_envs}

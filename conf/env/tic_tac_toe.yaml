@@ -5,6 +5,6 @@ defaults:
   - override /tuned_for: tic_tac_toe
 
 env:
-  _target_: rlx.envs.board:TicTacToe
+  _target_: rlx.envs.builtin.board:TicTacToe
   opponent: random  # For eval/return, and for methods with no self-play: random, or rollouts:N.
   num_envs: ${suggested.num_envs}

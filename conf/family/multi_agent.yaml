@@ -5,7 +5,7 @@ defaults:
   - override /replay: none
 
 algo:
-  _target_: rlx.algorithms.multi_agent:MultiAgent
+  _target_: rlx.algorithms.multi_agent.algorithm:MultiAgent
   actor_sees: ???         # own observation, or all of them.
   critic_sees: ???        # own, all, or the global state. A Q critic that sees more than its own sees every action.
   critic: per_action      # Q, trained by SARSA, which weights ∇ log π; or state, a value for GAE's advantages.

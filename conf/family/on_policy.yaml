@@ -5,7 +5,7 @@ defaults:
   - override /replay: none
 
 algo:
-  _target_: rlx.algorithms.on_policy:OnPolicy
+  _target_: rlx.algorithms.policy_gradient:OnPolicy
   actor: ???            # What multiplies ∇ log π: return, advantage, q or elite. With none, play is ε-greedy on Q.
   critic: ???           # none, state, or a Q critic: per_action, or action_input.
   target: ???           # monte_carlo; gae for a state critic; sampled or expected for a Q critic.

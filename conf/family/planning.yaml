@@ -5,7 +5,7 @@ defaults:
   - override /replay: none
 
 algo:
-  _target_: rlx.algorithms.planning:Planner
+  _target_: rlx.algorithms.tabular.planner:Planner
   method: ???
   gamma: ${suggested.gamma}
   update: in_place  # Or synchronous, or solve: one linear solve evaluates a policy.

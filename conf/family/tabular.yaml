@@ -6,10 +6,10 @@ defaults:
   - override /replay: none
 
 algo:
-  _target_: rlx.algorithms.tabular:Tabular
+  _target_: rlx.algorithms.tabular.learner:Tabular
   method: ???
   gamma: ${suggested.gamma}
-  double: false         # q_learning: two tables, of which one picks the next action and the other prices it.
+  double: false         # q_learning: two tables, of which one picks the next action and the other evaluates it.
   n_step: 1
   visit: first          # monte_carlo: or every.
   lr: 0.1               # null averages all targets so far. For cross_entropy, the weight of the new policy.

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rlx.backend.stacked_module import StackedModule
 from rlx.core.component import Component
 from rlx.core.errors import UsageError
 from rlx.core.state import Stateful
@@ -17,7 +18,6 @@ from rlx.envs.collector import Collector
 from rlx.envs.rewards import RewardRule
 from rlx.envs.task import Task
 from rlx.evaluation.episodes import Evaluator
-from rlx.learning.stack import Stack
 from rlx.networks.memory import refuse_large_batch
 from rlx.networks.table import Table
 
@@ -41,11 +41,11 @@ class Setup:
     only_episodes: bool  # There is none in steps, so an algorithm that can may count episodes instead.
     trains: bool  # False where it is built only to hold a saved policy.
 
-    def stack(self, make_module: Callable[[], nn.Module]) -> Stack:
+    def stack(self, make_module: Callable[[], nn.Module]) -> StackedModule:
         """A new module for each seed."""
-        return Stack.initialise(make_module, self.seeds, self.device, compiles=self.compiles)
+        return StackedModule.initialise(make_module, self.seeds, self.device, compiles=self.compiles)
 
-    def refuse_large_batch(self, stack: Stack, rows: int, settings: str = "algo.batch_size") -> None:
+    def refuse_large_batch(self, stack: StackedModule, rows: int, settings: str = "algo.batch_size") -> None:
         """`rows` are each seed's. A small batch is not worth the trial pass."""
         if self.trains and rows * len(self.seeds) > _SMALL_BATCH:
             form = self.task.observations
@@ -106,7 +106,7 @@ class Algorithm(Stateful, ABC):
         """Work for a moment, and advance `steps`. The loop has something to do at step `until`."""
 
     @abstractmethod
-    def act(self, observation: Array, legal: Array | None) -> tuple[Array, Array]:
+    def act(self, observation: Array, action_mask: Array | None) -> tuple[Array, Array]:
         """Evaluation's action and predicted value for each row. Each seed has an equal run of rows."""
 
     @abstractmethod
@@ -114,7 +114,7 @@ class Algorithm(Stateful, ABC):
         """All that `act` depends on, and so what a policy file holds: live tensors with a leading axis of seeds."""
 
     @abstractmethod
-    def actor(self, position: int) -> nn.Module:
+    def actor(self, seed_index: int) -> nn.Module:
         """One seed's policy alone: observations and legal actions in; the action and every action's score out."""
 
     @abstractmethod
@@ -141,10 +141,10 @@ class Algorithm(Stateful, ABC):
         """`steps`, but still environment steps where the run counts episodes."""
         return self.steps
 
-    def retire(self, position: int) -> None:
+    def retire(self, seed_index: int) -> None:
         """This seed has stopped."""
         if self.collector:
-            self.collector.retire(position)
+            self.collector.retire(seed_index)
 
     def evaluate(
         self, evaluator: Evaluator, seeds: Sequence[int], active: Array, check: Callable[[], None]
@@ -161,7 +161,7 @@ class Algorithm(Stateful, ABC):
         """Where it stands, if it has stages."""
         return None
 
-    def files(self, position: int) -> dict[str, bytes]:
+    def files(self, seed_index: int) -> dict[str, bytes]:
         """By name, what else goes in a seed's folder when the run stops."""
         return {}
 
@@ -183,5 +183,5 @@ def diverged(losses: Array) -> dict[int, str]:
     finite = np.isfinite(losses)
     if finite.all():
         return {}
-    positions = np.flatnonzero(~finite.reshape(len(finite), -1).all(axis=1)).tolist()
-    return dict.fromkeys(positions, "the loss is not finite; try a lower algo.lr or reward.scale")
+    seed_indices = np.flatnonzero(~finite.reshape(len(finite), -1).all(axis=1)).tolist()
+    return dict.fromkeys(seed_indices, "the loss is not finite; try a lower algo.lr or reward.scale")

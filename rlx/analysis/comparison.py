@@ -14,8 +14,8 @@ from rlx.analysis.records import read_records
 from rlx.analysis.style import COLOURS
 from rlx.config.schema import as_typed
 from rlx.core.spreadsheet import write_csv
-from rlx.run.events import EventFile
-from rlx.run.folder import check_unused, create_folder, safe_name
+from rlx.run.logs.events import EventFile
+from rlx.run.storage.folder import check_unused, create_folder, safe_name
 
 FINAL_TAGS = {
     "return": "eval/return",

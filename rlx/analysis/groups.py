@@ -15,7 +15,7 @@ from rlx.analysis.statistics import Estimate, interquartile_mean, normal_interva
 from rlx.config.catalog import GROUPS
 from rlx.config.schema import MACHINE_KEYS, Config, as_typed, flatten
 from rlx.core.types import Array
-from rlx.run.folder import MOST_SEED_FOLDERS
+from rlx.run.storage.folder import MOST_SEED_FOLDERS
 
 # These change how a run is watched or where it runs, not what is learned or measured.
 _NOT_SETTINGS: Any = {

@@ -12,8 +12,8 @@ import numpy as np
 from rlx.config.schema import Config
 from rlx.core.errors import UsageError
 from rlx.core.types import Array
-from rlx.run.folder import METRICS_FILE, MOST_SEED_FOLDERS, RunFolder
-from rlx.run.metrics_file import HEADER, HEADER_OF_MEANS, read_rows
+from rlx.run.logs.metrics_file import HEADER, HEADER_OF_MEANS, read_rows
+from rlx.run.storage.folder import METRICS_FILE, MOST_SEED_FOLDERS, RunFolder
 
 _ROW = np.dtype([("seed", np.int64), ("step", np.int64), ("tag", "U80"), ("value", float)])
 _MEAN_ROW = np.dtype([*_ROW.descr, ("standard_error", float)])

@@ -38,7 +38,7 @@ def run(arguments: Namespace) -> int:
     from rlx.estimation.estimator import estimate
     from rlx.estimation.figure import draw_convergence
     from rlx.estimation.problems import EstimateOptions, problem_of
-    from rlx.run.folder import check_unused, create_folder
+    from rlx.run.storage.folder import check_unused, create_folder
 
     # Hydra's grammar would need quotes around most formulas.
     for setting in arguments.settings:

@@ -1,4 +1,4 @@
-"""Play a trained policy on fresh episodes, report its return with a 95% interval, and film it.
+"""Play a trained policy on fresh episodes, report its return with a 95% interval, and record a video.
 
 examples:
   rlx eval outputs/cartpole_dqn_20270102-120000
@@ -32,7 +32,7 @@ from rlx.cli.tables import interval, number
 from rlx.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from rlx.trained.policy import Policy
+    from rlx.inference.policy import Policy
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -43,8 +43,8 @@ def run(arguments: Namespace) -> int:
     from rlx.config.compose import values_of
     from rlx.config.schema import LoadOptions
     from rlx.config.validate import check_options
-    from rlx.trained.off_screen import draw_off_screen
-    from rlx.trained.policy import load_policy
+    from rlx.inference.off_screen import draw_off_screen
+    from rlx.inference.policy import load_policy
 
     draw_off_screen()
     values = {key.removeprefix("eval."): value for key, value in values_of(arguments.settings).items()}
@@ -63,7 +63,7 @@ def _report_episodes(policy: Policy, values: dict[str, Any]) -> None:
     from rlx.config.schema import AssessmentOptions
     from rlx.config.validate import check_options
     from rlx.evaluation.episodes import NO_GAP
-    from rlx.trained.assessment import assess, film
+    from rlx.inference.assessment import assess, record_video
 
     options = check_options(AssessmentOptions, values)
     result = assess(policy, **options.changes)
@@ -81,7 +81,7 @@ def _report_episodes(policy: Policy, values: dict[str, Any]) -> None:
     print(f"Saved:   {policy.file('eval', '.json')}", flush=True)
     if options.video:
         try:
-            print(f"Video:   {film(policy)}")
+            print(f"Video:   {record_video(policy)}")
         except UsageError as error:
             if "video" in values:
                 raise

@@ -32,8 +32,8 @@ def run(arguments: Namespace) -> int:
     if arguments.out and (arguments.out.exists() or not arguments.out.parent.is_dir()):
         raise UsageError(f"--out {arguments.out} must be a new file, in a folder that exists.")
 
-    from rlx.trained.export import CHECKED_OBSERVATIONS, export_onnx, subjects_of
-    from rlx.trained.policy import load_policy
+    from rlx.inference.export import CHECKED_OBSERVATIONS, export_onnx, subjects_of
+    from rlx.inference.policy import load_policy
 
     policy = load_policy(arguments.run, options.seed, options.checkpoint)
     names = policy.task.agent_names

@@ -28,9 +28,9 @@ def run(arguments: Namespace) -> int:
     from rlx.config.schema import SearchOptions
     from rlx.config.validate import check_options
     from rlx.games.game import Record
-    from rlx.trained.gtp import GtpSession
-    from rlx.trained.players import GameFiles, board_algorithm, searcher
-    from rlx.trained.policy import load_policy
+    from rlx.inference.gtp import GtpSession
+    from rlx.inference.players import GameFiles, board_algorithm, searcher
+    from rlx.inference.policy import load_policy
 
     options = check_options(SearchOptions, values_of(arguments.settings))
     policy = load_policy(arguments.run, options.seed, options.checkpoint, options.device)

@@ -16,7 +16,7 @@ COMMANDS = {
     "train": "train an algorithm on an environment",
     "resume": "continue or extend a run, or finish a sweep",
     "compare": "tabulate and plot runs, with confidence intervals over seeds",
-    "eval": "measure and film a trained policy, or play a match",
+    "eval": "measure a trained policy and record a video, or play a match",
     "export": "write a trained policy as ONNX",
     "record": "write a trained policy's episodes as a Minari data set",
     "play": "play a board game against a trained run",

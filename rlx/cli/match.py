@@ -5,8 +5,8 @@ from typing import Any
 from rlx.config.schema import MatchOptions
 from rlx.config.validate import check_options
 from rlx.evaluation.matches import Played, elo_difference, win_rate
-from rlx.trained.match import Match
-from rlx.trained.policy import Policy
+from rlx.inference.match import Match
+from rlx.inference.policy import Policy
 
 _VERDICTS = {1: "won", 0: "drawn", -1: "lost"}
 
@@ -39,4 +39,4 @@ def report_match(policy: Policy, values: dict[str, Any]) -> None:
                 print(f"Repeats:   only {distinct} of the games differ")
             print(f"Saved:     {match.files.folder}")
     if options.video:
-        print(f"Video:     {match.film()}")
+        print(f"Video:     {match.record_video()}")

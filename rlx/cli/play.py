@@ -23,7 +23,7 @@ from rlx.core.errors import UsageError
 
 if TYPE_CHECKING:
     from rlx.games.boards import Boards
-    from rlx.search.search import Search
+    from rlx.games.search.search import Search
 
 _CANDIDATES = 5
 
@@ -38,8 +38,8 @@ def run(arguments: Namespace) -> int:
     from rlx.config.validate import check_options
     from rlx.games.boards import Boards
     from rlx.games.drawing import diagram
-    from rlx.trained.players import GameFiles, board_algorithm, searcher
-    from rlx.trained.policy import load_policy
+    from rlx.inference.players import GameFiles, board_algorithm, searcher
+    from rlx.inference.policy import load_policy
 
     options = check_options(TerminalOptions, values_of(arguments.settings))
     policy = load_policy(arguments.run, options.seed, options.checkpoint, options.device)

@@ -38,9 +38,9 @@ def run(arguments: Namespace) -> int:
     from rlx.core.imports import import_extra
     from rlx.envs.datasets import Episode
     from rlx.envs.recording import dataset_id, environment_spec, save_dataset
-    from rlx.run.folder import check_unused, create_folder
-    from rlx.trained.play import play_episodes
-    from rlx.trained.policy import load_policy
+    from rlx.inference.play import play_episodes
+    from rlx.inference.policy import load_policy
+    from rlx.run.storage.folder import check_unused, create_folder
 
     options = check_options(PlayOptions, values_of(arguments.settings))
     import_extra("minari", "rlx record", "minari")

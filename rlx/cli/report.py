@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from tqdm import tqdm
 
 from rlx.cli.tables import number, table
-from rlx.run.folder import RunFolder
 from rlx.run.result import RunResult
+from rlx.run.storage.folder import RunFolder
 from rlx.sweep.job import result_of
 
 if TYPE_CHECKING:

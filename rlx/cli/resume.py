@@ -23,8 +23,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     from rlx.cli.report import report_run, report_sweep
     from rlx.config.compose import values_of
-    from rlx.run.folder import SWEEP_FILE
-    from rlx.run.progress import TerminalProgress
+    from rlx.run.logs.progress import TerminalProgress
+    from rlx.run.storage.folder import SWEEP_FILE
     from rlx.run.training import resume_run
     from rlx.sweep.sweeping import resume_sweep
 

@@ -55,7 +55,7 @@ def run(arguments: Namespace) -> int:
         return 0
 
     from rlx.cli.report import report_run
-    from rlx.run.progress import TerminalProgress
+    from rlx.run.logs.progress import TerminalProgress
     from rlx.run.training import start_run
 
     return report_run(start_run(config, TerminalProgress()))
@@ -64,7 +64,7 @@ def run(arguments: Namespace) -> int:
 def _sweep(arguments: Namespace, shared: Any, catalog: Any) -> int:
     from rlx.cli.compare import compare_and_report
     from rlx.cli.report import report_sweep
-    from rlx.run.progress import TerminalProgress
+    from rlx.run.logs.progress import TerminalProgress
     from rlx.sweep.sweeping import start_sweep
 
     result = start_sweep(arguments.overrides, shared, catalog, arguments.jobs, TerminalProgress())

@@ -1,6 +1,7 @@
 """The options of each config group, read from the files alone so that listing them is instant."""
 
 import csv
+import re
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
@@ -32,6 +33,11 @@ class Catalog:
 
     def options(self, group: str) -> dict[str, Path]:
         return _files(_built_in(), group) | (_files(self.user_folder, group) if self.user_folder else {})
+
+    def targets(self, group: str) -> set[str]:
+        """The built-in classes that the group's files, or the families that they build on, name."""
+        files = [*_files(_built_in(), group).values(), *_files(_built_in(), "family").values()]
+        return {name for file in files for name in re.findall(r"_target_: (\S+)", file.read_text("utf-8"))}
 
     def require(self, group: str, name: str) -> None:
         if name not in (options := self.options(group)):

@@ -23,7 +23,7 @@ class Step(NamedTuple):
     action: Array
     reward: Array  # As learned: clipped, scaled and shaped.
     next_observation: Array  # The episode's last one where it ended, never the next episode's first.
-    next_legal: Array | None
+    next_action_mask: Array | None
     terminal: Array  # Nothing follows, so the next observation has no value.
     ended: Array  # By a termination or a time limit.
 
@@ -68,8 +68,8 @@ class Collector(Stateful):
         self._simulator.close()
 
     @property
-    def legal(self) -> Array | None:
-        return self._simulator.legal
+    def action_mask(self) -> Array | None:
+        return self._simulator.action_mask
 
     @property
     def first(self) -> Array:
@@ -91,7 +91,7 @@ class Collector(Stateful):
         ended = outcome.terminated | outcome.truncated
         if self._time_limit is not None:
             ended |= self._lengths >= self._time_limit
-        step = Step(observation, first, actions, reward, self.observation, self.legal, outcome.terminal, ended)
+        step = Step(observation, first, actions, reward, self.observation, self.action_mask, outcome.terminal, ended)
         if len(copies := (ended & self.active).nonzero()[0]):
             self._score(copies)
             self._restart(copies)
@@ -104,9 +104,9 @@ class Collector(Stateful):
         returns = means[:-1].T.reshape(-1, *self._returns.shape[1:])
         return self._task.return_metrics("train/return", returns) | {"train/episode_length": means[-1]}
 
-    def retire(self, position: int) -> None:
+    def retire(self, seed_index: int) -> None:
         """Stop stepping one seed's copies."""
-        self.active.reshape(-1, self._task.num_envs)[position] = False
+        self.active.reshape(-1, self._task.num_envs)[seed_index] = False
 
     def restored(self) -> None:
         expected = self.observation.copy()
@@ -122,9 +122,9 @@ class Collector(Stateful):
 
     def _score(self, copies: Array) -> None:
         for copy in copies.tolist():
-            position = copy // self._task.num_envs
-            self._finished[:, position] += 1, *self._returns[copy].flat, self._lengths[copy]
-            self.episodes[position] += 1
+            seed_index = copy // self._task.num_envs
+            self._finished[:, seed_index] += 1, *self._returns[copy].flat, self._lengths[copy]
+            self.episodes[seed_index] += 1
 
     def _restart(self, copies: Array, *, afresh: bool = False) -> None:
         self._returns[copies] = self._lengths[copies] = 0

@@ -32,7 +32,7 @@ DatasetName = Annotated[str, AfterValidator(_in_full)]  # A folder, or the id of
 @dataclass(frozen=True)
 class Episode:
     observations: Array  # Packed, and one more than the steps.
-    legal: Array | None  # For each observation.
+    action_mask: Array | None  # For each observation.
     actions: Array
     rewards: Array
     terminated: bool
@@ -41,8 +41,8 @@ class Episode:
     def steps(self, rewards: RewardRule, gamma: float) -> Step:
         before, after, time = self.observations[:-1], self.observations[1:], np.arange(len(self.actions))
         learned = rewards(Outcome(self.rewards, self.terminals, self.terminals, self.terminals), before, after, gamma)
-        legal = None if self.legal is None else self.legal[1:]
-        return Step(before, time == 0, self.actions, learned, after, legal, self.terminals, time == time[-1])
+        action_mask = None if self.action_mask is None else self.action_mask[1:]
+        return Step(before, time == 0, self.actions, learned, after, action_mask, self.terminals, time == time[-1])
 
 
 @dataclass(frozen=True)
@@ -149,13 +149,13 @@ def _episode(recorded: Any, task: Task) -> Episode:
     terminations = column("terminations", recorded.terminations, length)[:, 0].astype(bool)
     column("truncations", recorded.truncations, length)
     terminals = column("`terminal` infos", infos.get("terminal", np.zeros(length + 1)), length + 1)[1:, 0].astype(bool)
-    legal = None
+    action_mask = None
     if task.has_action_masks:
         masks = task.mask_in(recorded.observations)
         masks = infos.get("action_mask", np.ones((length + 1, task.actions))) if masks is None else masks
-        legal = column("action masks", masks, length + 1, (task.actions,)).astype(bool)
-        legal |= ~legal.any(axis=1, keepdims=True)
-    return Episode(observations, legal, actions, rewards, bool(terminations[-1]), terminations | terminals)
+        action_mask = column("action masks", masks, length + 1, (task.actions,)).astype(bool)
+        action_mask |= ~action_mask.any(axis=1, keepdims=True)
+    return Episode(observations, action_mask, actions, rewards, bool(terminations[-1]), terminations | terminals)
 
 
 def _check_within(part: Part, rows: Array, what: str) -> None:

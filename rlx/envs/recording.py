@@ -17,11 +17,11 @@ from gymnasium.envs.registration import EnvSpec
 from rlx.core.errors import UsageError
 from rlx.core.imports import import_extra
 from rlx.core.types import Array
+from rlx.envs.adapters.gym import GymTask
+from rlx.envs.adapters.task_env import TaskEnv
 from rlx.envs.datasets import Episode
-from rlx.envs.gym import GymTask
 from rlx.envs.observations import ObservationFormat
 from rlx.envs.task import Task
-from rlx.envs.task_env import TaskEnv
 
 
 def dataset_id(folder: Path) -> str:
@@ -98,7 +98,9 @@ def save_dataset(
                 rewards=episode.rewards.tolist(),
                 terminations=(is_last & episode.terminated).tolist(),
                 truncations=(is_last & (not episode.terminated)).tolist(),
-                infos=infos if episode.legal is None else infos | {"action_mask": episode.legal.astype(np.int8)},
+                infos=infos
+                if episode.action_mask is None
+                else infos | {"action_mask": episode.action_mask.astype(np.int8)},
             )
             storage.update_episodes([buffer])
 

@@ -11,7 +11,7 @@ from gymnasium import spaces
 
 from rlx.core.errors import UsageError
 from rlx.core.types import Array
-from rlx.envs.model import Model
+from rlx.envs.mdp.model import Model
 from rlx.envs.observations import ObservationFormat
 
 _SETTLING_STEPS = 30
@@ -32,7 +32,7 @@ class Simulator(ABC):
     """Copies of one environment. None resets by itself, so an episode's last observation is never lost."""
 
     observation: Array  # [copies, ...]. Each step and reset makes a new array, so callers may keep the old.
-    legal: Array | None = None  # [copies, actions], for an environment with action masks.
+    action_mask: Array | None = None  # [copies, actions], for an environment with action masks.
     steps_between_seeds = 0  # Above 0 where a seeded reset is too dear for every episode.
 
     @abstractmethod
@@ -51,7 +51,7 @@ class Simulator(ABC):
         return actions
 
 
-class FilmedSimulator(Simulator):
+class RenderedSimulator(Simulator):
     frames_per_second: float
 
     @abstractmethod
@@ -78,7 +78,7 @@ class Task(ABC):
     def simulator(self, copies: int, *, threads: int, evaluation: bool = False) -> Simulator: ...
 
     @abstractmethod
-    def filmed_simulator(self) -> FilmedSimulator:
+    def rendered_simulator(self) -> RenderedSimulator:
         """One evaluation copy that can be watched."""
 
     @property
@@ -115,24 +115,28 @@ class Task(ABC):
         with closing(self.simulator(1, threads=1)) as simulator:
             simulator.reset({0: 0})
             for _ in range(min(steps, self.time_limit or steps)):
-                action = self.random_action(random, simulator.legal) if at_random else self.idle_action(simulator.legal)
+                action = (
+                    self.random_action(random, simulator.action_mask)
+                    if at_random
+                    else self.idle_action(simulator.action_mask)
+                )
                 outcome = simulator.step(action, np.ones(1, bool))
                 seen.append(simulator.observation[0])
                 if outcome.terminated[0] or outcome.truncated[0]:
                     break
         return seen
 
-    def random_action(self, random: np.random.Generator, legal: Array | None) -> Array:
+    def random_action(self, random: np.random.Generator, action_mask: Array | None) -> Array:
         """For one copy."""
         if isinstance(self.action_space, spaces.Box):
             low, high = self.action_space.low.ravel(), self.action_space.high.ravel()
             return random.normal(size=(1, len(low))).clip(low, high).astype(np.float32)
-        return random.choice(self.actions if legal is None else np.flatnonzero(legal), size=1)
+        return random.choice(self.actions if action_mask is None else np.flatnonzero(action_mask), size=1)
 
-    def idle_action(self, legal: Array | None) -> Array:
+    def idle_action(self, action_mask: Array | None) -> Array:
         if self.is_continuous:
             return self.random_action(np.random.default_rng(0), None)
-        return np.zeros(1, np.int64) if legal is None else legal.argmax(axis=1)
+        return np.zeros(1, np.int64) if action_mask is None else action_mask.argmax(axis=1)
 
     @property
     def is_continuous(self) -> bool:

@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from rlx.core.errors import UsageError
 from rlx.core.types import Array
-from rlx.envs.checks import SpaceCheck
+from rlx.envs.adapters.checks import SpaceCheck
 from rlx.envs.observations import ObservationFormat
 from rlx.envs.task import Task
 
@@ -37,12 +37,12 @@ class Agent:
         """Agents are interchangeable if they have the same spaces, and names that differ only in a last number."""
         return self.name.rstrip("0123456789"), self.observations.space, self.action_space
 
-    def idle_action(self, legal: Array) -> Array:
+    def idle_action(self, action_mask: Array) -> Array:
         """Its part of a row of actions: the first that is legal, or the nearest to zero."""
         space = self.action_space
         if isinstance(space, spaces.Box):
             return np.clip(0, space.low, space.high).ravel()
-        return legal[self.choices].argmax(keepdims=True)
+        return action_mask[self.choices].argmax(keepdims=True)
 
     def env_action(self, row: Array) -> Any:
         space = self.action_space
@@ -84,20 +84,20 @@ class Layout:
         self.state = slice(self.acting.stop, len(self.blank))
         self.action_size, self.choices = ends[1:]
 
-    def write(self, row: Array, legal: Array, observations: Mapping[Any, Any], infos: Mapping[Any, Any]) -> None:
+    def write(self, row: Array, action_mask: Array, observations: Mapping[Any, Any], infos: Mapping[Any, Any]) -> None:
         """Fill in what the agents see, and which of their actions are legal."""
-        row[:], legal[:] = self.blank, True
+        row[:], action_mask[:] = self.blank, True
         for agent in self.agents:
             if agent.key in observations:
                 row[agent.seen] = agent.check.packed(observations[agent.key]).ravel()
                 if agent.check.has_ranges:
                     agent.check.check_range(row[None, agent.seen], _ONE_ROW)
                 # One that waits for its turn may have no legal action.
-                mask = action_mask(observations[agent.key], infos.get(agent.key))
-                legal[agent.choices] = agent.check.mask(mask, may_be_empty=True)
+                mask = given_mask(observations[agent.key], infos.get(agent.key))
+                action_mask[agent.choices] = agent.check.mask(mask, may_be_empty=True)
 
 
-def action_mask(observation: Any, info: Any) -> Any:
+def given_mask(observation: Any, info: Any) -> Any:
     """PettingZoo has it in either."""
     for place in (observation, info):
         if isinstance(place, dict) and "action_mask" in place:

@@ -112,14 +112,14 @@ class Evaluator:
         returns, lengths = self.task.zero_returns(len(playing)), np.zeros(len(playing), np.int64)
         capped = np.zeros(len(playing), bool)
         trace = ValueTrace(len(playing))
-        action, value = policy(simulator.observation, simulator.legal)
+        action, value = policy(simulator.observation, simulator.action_mask)
 
         for time in range(limit + overtime(limit, self.gamma) * self.measures_values):
             if not playing.any():
                 break
             if self.epsilon:
                 uniform = streams.uniform(len(playing) // len(streams.generators)).ravel()
-                action = epsilon_greedy(action, self.epsilon, uniform, self.task.actions, simulator.legal)
+                action = epsilon_greedy(action, self.epsilon, uniform, self.task.actions, simulator.action_mask)
             observation = simulator.observation
             try:
                 outcome = simulator.step(action, playing)
@@ -128,7 +128,7 @@ class Evaluator:
                     raise
                 break  # The environment was not made to run past its limit.
             reward = self.rewards(outcome, observation, simulator.observation, self.gamma)
-            action, next_value = policy(simulator.observation, simulator.legal)
+            action, next_value = policy(simulator.observation, simulator.action_mask)
 
             if time < limit:
                 returns[playing] += outcome.reward[playing]

@@ -11,7 +11,7 @@ from rlx.envs.rewards import RewardRule
 from rlx.envs.task import Task
 
 if TYPE_CHECKING:
-    from rlx.tables.bellman import Bellman
+    from rlx.envs.mdp.bellman import Bellman
 
 MOST_EXACT_STATES = 100_000
 _MOST_STATES_FOR_A_NETWORK = 2_500  # Each assessment passes all of them through it, one-hot.
@@ -25,8 +25,8 @@ class Exact:
         self.states = np.flatnonzero(model.is_live)
         self.observations = (self.states + first_state).astype(np.float32)[:, None]
         self._values = values[self.states]
-        self._legal = model.legal[self.states]
-        self._q = bellman.action_values(values)[self.states][self._legal]
+        self._action_mask = model.action_mask[self.states]
+        self._q = bellman.action_values(values)[self.states][self._action_mask]
         self.is_best = bellman.best_actions(values)
 
     def value_error(self, values: Array) -> Array:
@@ -36,8 +36,8 @@ class Exact:
     def errors(self, q: Array) -> dict[str, Array]:
         """`q` is shaped [seeds, len(self.states), actions]."""
         return {
-            "value/error": self.value_error(q.max(axis=-1, where=self._legal, initial=-np.inf)),
-            "value/q_error": _root_mean_square(q[:, self._legal] - self._q),
+            "value/error": self.value_error(q.max(axis=-1, where=self._action_mask, initial=-np.inf)),
+            "value/q_error": _root_mean_square(q[:, self._action_mask] - self._q),
         }
 
 
@@ -45,7 +45,7 @@ def exact_for_network(task: Task, rewards: RewardRule, gamma: float) -> Exact | 
     """A network does not need the model, so one that cannot be solved is no reason to stop."""
     with suppress(UsageError):
         if task.model and task.model.states <= _MOST_STATES_FOR_A_NETWORK:
-            from rlx.tables.bellman import Bellman  # SciPy is slow to import.
+            from rlx.envs.mdp.bellman import Bellman  # SciPy is slow to import.
 
             bellman = Bellman(task, rewards, gamma)
             return Exact(bellman, bellman.optimal_values(), task.first_state)

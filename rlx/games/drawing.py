@@ -5,7 +5,7 @@ from PIL import Image, ImageDraw
 from rlx.games.board import EMPTY, PASS
 from rlx.games.boards import Boards
 
-MOVES_PER_SECOND = 2  # In a film.
+MOVES_PER_SECOND = 2  # In a video.
 _PIXELS = 360
 _WOOD, _FRAME, _LAST = "#dcb35c", "#2456a6", "#2aa876"
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from rlx.core.errors import UsageError
 from rlx.core.types import Array, Count
-from rlx.envs.model import MAX_STATES
+from rlx.envs.mdp.model import MAX_STATES
 from rlx.envs.observations import Part
 from rlx.envs.task import Task
 from rlx.rules.q_learning import greedy
@@ -91,9 +91,9 @@ class TableActor(nn.Module):
         self.table = table
         self.register_buffer("scores", torch.tensor(scores))
 
-    def forward(self, observation: Tensor, legal: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    def forward(self, observation: Tensor, action_mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
         scores = self.scores.index_select(0, self.table(observation))
-        return greedy(scores, legal)[0], scores.float()
+        return greedy(scores, action_mask)[0], scores.float()
 
 
 def _ranges(part: Part) -> Array:

@@ -24,7 +24,7 @@ _GPU_SHARE = 0.7  # Of its free memory. The networks need the rest.
 
 
 @dataclass(frozen=True)
-class Demand:
+class ReplaySpec:
     """What an algorithm asks of its replay."""
 
     task: Task
@@ -45,7 +45,7 @@ class Batch(NamedTuple):
     reward: Array
     discount: Array
     next_observation: Array
-    next_legal: Array | None
+    next_action_mask: Array | None
     mask: Array | None  # Which heads learn from it.
     weight: Array | None = None
 
@@ -59,7 +59,7 @@ class Replay(Stateful, ABC):
         "_reward",
         "_first",
         "_terminal",
-        "_legal",
+        "_action_mask",
         "_mask",
         "_streams",
     )
@@ -67,22 +67,22 @@ class Replay(Stateful, ABC):
     sampled: Array  # The slots of the last batch read.
     index_bytes = 0  # For each slot, in whatever a subclass samples from.
 
-    def __init__(self, demand: Demand, capacity: int) -> None:
-        task = demand.task
-        self.demand = demand
+    def __init__(self, spec: ReplaySpec, capacity: int) -> None:
+        task = spec.task
+        self.spec = spec
         self._width = task.num_envs
-        self._copies = len(demand.seeds) * task.num_envs
+        self._copies = len(spec.seeds) * task.num_envs
         rows = -(-capacity // task.num_envs)
         self.capacity = rows * task.num_envs
-        if rows < demand.n_step:
+        if rows < spec.n_step:
             raise UsageError(
-                f"replay.capacity={capacity} cannot hold {demand.n_step} steps of {task.num_envs} environments. "
-                f"Raise it to at least {demand.n_step * task.num_envs}."
+                f"replay.capacity={capacity} cannot hold {spec.n_step} steps of {task.num_envs} environments. "
+                f"Raise it to at least {spec.n_step * task.num_envs}."
             )
 
         store = FrameStore if task.observations.frame_stack else PairStore
-        is_masked = demand.mask_probability < 1
-        mask_bytes = (task.actions if task.has_action_masks else 0) + demand.heads * is_masked
+        is_masked = spec.mask_probability < 1
+        mask_bytes = (task.actions if task.has_action_masks else 0) + spec.heads * is_masked
         self.bytes_per_transition = (
             store.bytes_per_transition(task.observations) + _SCALAR_BYTES + mask_bytes + self.index_bytes
         )
@@ -94,22 +94,22 @@ class Replay(Stateful, ABC):
         self._reward = Ring(size, np.float32)
         self._first = Ring(size, bool)
         self._terminal = Ring(size, bool)
-        self._legal = Ring(size, bool, (task.actions,)) if task.has_action_masks else None
-        self._mask = Ring(size, bool, (demand.heads,)) if is_masked else None
-        self._streams = Streams(demand.seeds, "replay")
+        self._action_mask = Ring(size, bool, (task.actions,)) if task.has_action_masks else None
+        self._mask = Ring(size, bool, (spec.heads,)) if is_masked else None
+        self._streams = Streams(spec.seeds, "replay")
         self._first_copy = np.arange(0, self._copies, self._width)[:, None]
 
     @property
     def added(self) -> int:
         """Transitions that each seed has stored so far, overwritten ones included."""
-        return self._action.count // len(self.demand.seeds)
+        return self._action.count // len(self.spec.seeds)
 
     def __len__(self) -> int:
         return min(self.added, self.capacity)
 
     def nbytes(self, steps: int | None = None) -> int:
         """The size when full, or after `steps` steps."""
-        return min(self.capacity, steps or self.capacity) * len(self.demand.seeds) * self.bytes_per_transition
+        return min(self.capacity, steps or self.capacity) * len(self.spec.seeds) * self.bytes_per_transition
 
     def add(self, step: Step) -> None:
         self._observations.add(step)
@@ -117,11 +117,11 @@ class Replay(Stateful, ABC):
         self._reward.append(step.reward)
         self._first.append(step.first)
         self._terminal.append(step.terminal)
-        if self._legal is not None and step.next_legal is not None:
-            self._legal.append(step.next_legal)
+        if self._action_mask is not None and step.next_action_mask is not None:
+            self._action_mask.append(step.next_action_mask)
         if self._mask is not None:
-            draws = self._streams.uniform(self._width * self.demand.heads)
-            self._mask.append(draws.reshape(self._copies, -1) < self.demand.mask_probability)
+            draws = self._streams.uniform(self._width * self.spec.heads)
+            self._mask.append(draws.reshape(self._copies, -1) < self.spec.mask_probability)
 
     @abstractmethod
     def sample(self, due: Sequence[int]) -> Batch:
@@ -138,18 +138,18 @@ class Replay(Stateful, ABC):
         and is then discounted by its real length.
         """
         self.sampled = slots
-        head, size, gamma = self._action.count, self._action.size, np.float32(self.demand.gamma)
+        head, size, gamma = self._action.count, self._action.size, np.float32(self.spec.gamma)
         first = slots + slots // self._width * (self._copies - self._width) + self._first_copy
         if head > size:
             first += (head - 1 - first) // size * size
 
         last, reward, discount = first, self._reward[first], np.asarray(gamma)
-        for _ in range(self.demand.n_step - 1):
-            following = last + self._copies
-            goes_on = (following < head) & ~self._first[following] & ~self._terminal[last]
-            reward = np.where(goes_on, reward + discount * self._reward[following], reward)
+        for _ in range(self.spec.n_step - 1):
+            next_position = last + self._copies
+            goes_on = (next_position < head) & ~self._first[next_position] & ~self._terminal[last]
+            reward = np.where(goes_on, reward + discount * self._reward[next_position], reward)
             discount = np.where(goes_on, discount * gamma, discount)
-            last = np.where(goes_on, following, last)
+            last = np.where(goes_on, next_position, last)
 
         return Batch(
             observation=self._observations.before(first),
@@ -157,12 +157,12 @@ class Replay(Stateful, ABC):
             reward=reward,
             discount=discount * ~self._terminal[last],
             next_observation=self._observations.after(last),
-            next_legal=None if self._legal is None else self._legal[last],
+            next_action_mask=None if self._action_mask is None else self._action_mask[last],
             mask=None if self._mask is None else self._mask[first],
         )
 
     def _observation_ring(self) -> MakeRing:
-        device = self.demand.device
+        device = self.spec.device
         if device and device.type == "cuda" and self.nbytes() > _GPU_SHARE * torch.cuda.mem_get_info(device)[0]:
             return Ring
         return partial(DeviceRing, device=device) if device else Ring
@@ -171,7 +171,7 @@ class Replay(Stateful, ABC):
         if (needed := self.nbytes()) > (available := available_memory()):
             fitting = int(0.8 * self.capacity * available / needed)
             raise UsageError(
-                f"The replay buffer needs {gigabytes(needed)} for {len(self.demand.seeds)} seed(s) of "
+                f"The replay buffer needs {gigabytes(needed)} for {len(self.spec.seeds)} seed(s) of "
                 f"{self.capacity:,} transitions, and {gigabytes(available)} of memory is free. "
                 f"Lower replay.capacity to about {fitting}, or train fewer seeds at once."
             )

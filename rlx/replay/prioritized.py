@@ -8,7 +8,7 @@ import numpy as np
 from rlx.core.schedules import Schedule
 from rlx.core.types import Array, Count, NonNegative, Positive
 from rlx.envs.collector import Step
-from rlx.replay.buffer import Batch, Demand, Replay
+from rlx.replay.buffer import Batch, Replay, ReplaySpec
 from rlx.replay.rank_tree import RankTree
 from rlx.replay.sum_tree import SumTree
 
@@ -19,21 +19,21 @@ class _ByPriority(Replay):
     saved = (*Replay.saved, "_greatest_error", "_tree")
     prioritized = True
 
-    def __init__(self, demand: Demand, capacity: int, beta: Schedule) -> None:
-        super().__init__(demand, capacity)
+    def __init__(self, spec: ReplaySpec, capacity: int, beta: Schedule) -> None:
+        super().__init__(spec, capacity)
         self._beta = beta
-        self._greatest_error = np.ones((len(demand.seeds), 1))
+        self._greatest_error = np.ones((len(spec.seeds), 1))
 
     def add(self, step: Step) -> None:
         slots = self.added % self.capacity + np.arange(self._width)
         super().add(step)
-        seeds = len(self.demand.seeds)
+        seeds = len(self.spec.seeds)
         self._assign(np.tile(slots, (seeds, 1)), self._greatest_error.repeat(self._width, axis=1))
 
     def sample(self, due: Sequence[int]) -> Batch:
         (step,) = due  # Each update changes the priorities for the next.
         # One draw from each of `size` equal slices of the distribution.
-        size = self.demand.batch_size
+        size = self.spec.batch_size
         slots, priority = self._draw((np.arange(size) + self._streams.uniform(size)) / size)
         # This is (N·p)^−β over its maximum in the batch.
         weight = (priority.min(axis=1, keepdims=True) / priority) ** self._beta(step)
@@ -59,12 +59,12 @@ class ProportionalReplay(_ByPriority):
     index_bytes = SumTree.BYTES_PER_SLOT
 
     def __init__(
-        self, demand: Demand, *, capacity: Count, alpha: NonNegative, beta: Schedule, epsilon: Positive
+        self, spec: ReplaySpec, *, capacity: Count, alpha: NonNegative, beta: Schedule, epsilon: Positive
     ) -> None:
-        super().__init__(demand, capacity, beta)
+        super().__init__(spec, capacity, beta)
         self._alpha = alpha
         self._epsilon = epsilon
-        self._tree = SumTree(len(demand.seeds), self.capacity)
+        self._tree = SumTree(len(spec.seeds), self.capacity)
 
     def _assign(self, slots: Array, errors: Array) -> None:
         self._tree.assign(slots, (errors + self._epsilon) ** self._alpha)
@@ -78,11 +78,11 @@ class RankReplay(_ByPriority):
 
     index_bytes = RankTree.BYTES_PER_SLOT + 8
 
-    def __init__(self, demand: Demand, *, capacity: Count, alpha: NonNegative, beta: Schedule) -> None:
-        super().__init__(demand, capacity, beta)
+    def __init__(self, spec: ReplaySpec, *, capacity: Count, alpha: NonNegative, beta: Schedule) -> None:
+        super().__init__(spec, capacity, beta)
         self._alpha = alpha
         self._mass_up_to_rank = np.cumsum(np.arange(1.0, self.capacity + 1) ** -alpha)
-        self._tree = RankTree(len(demand.seeds), self.capacity)
+        self._tree = RankTree(len(spec.seeds), self.capacity)
 
     def _assign(self, slots: Array, errors: Array) -> None:
         self._tree.assign(slots, errors)

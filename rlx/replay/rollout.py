@@ -59,6 +59,6 @@ class WholeEpisodes(Stateful):
             waiting.append({name: column[cut:, seed, copy].copy() for name, column in table.items()})
         return [{name: np.concatenate([part[name] for part in parts]) for name in table} for parts in by_seed]
 
-    def drop(self, position: int, copies: int) -> None:
-        for waiting in self._waiting[position * copies : (position + 1) * copies]:
+    def drop(self, seed_index: int, copies: int) -> None:
+        for waiting in self._waiting[seed_index * copies : (seed_index + 1) * copies]:
             waiting.clear()

@@ -11,8 +11,8 @@ _ILLEGAL = -1e9  # Finite, so that p × log p is 0.
 
 
 class Categorical:
-    def __init__(self, logits: Tensor, legal: Tensor | None = None) -> None:
-        self.log_p = (logits if legal is None else torch.where(legal, logits, _ILLEGAL)).log_softmax(-1)
+    def __init__(self, logits: Tensor, action_mask: Tensor | None = None) -> None:
+        self.log_p = (logits if action_mask is None else torch.where(action_mask, logits, _ILLEGAL)).log_softmax(-1)
 
     def sample(self, gumbel: Tensor) -> Tensor:
         return (self.log_p + gumbel).argmax(-1)

@@ -20,23 +20,23 @@ def estimate_for(estimates: Tensor, action: Tensor) -> Tensor:
     return estimates.gather(-2, index).squeeze(-2)
 
 
-def greedy(q: Tensor, legal: Tensor | None = None) -> tuple[Tensor, Tensor]:
+def greedy(q: Tensor, action_mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
     """The best legal action, and its value."""
-    value, action = (q if legal is None else torch.where(legal, q, -torch.inf)).max(dim=-1)
+    value, action = (q if action_mask is None else torch.where(action_mask, q, -torch.inf)).max(dim=-1)
     return action, value
 
 
-def vote(q: Tensor, legal: Tensor | None = None) -> tuple[Tensor, Tensor]:
+def vote(q: Tensor, action_mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
     """From [..., heads, actions], the action that most heads prefer, and the best of their mean values.
 
     The mean values also break ties.
     """
     if q.shape[-2] == 1:
-        return greedy(q.squeeze(-2), legal)
-    choices, _ = greedy(q, None if legal is None else legal.unsqueeze(-2))
+        return greedy(q.squeeze(-2), action_mask)
+    choices, _ = greedy(q, None if action_mask is None else action_mask.unsqueeze(-2))
     votes = (choices.unsqueeze(-1) == torch.arange(q.shape[-1], device=q.device)).sum(-2)
     mean = q.mean(-2)
-    return greedy(mean, votes == votes.amax(-1, keepdim=True))[0], greedy(mean, legal)[1]
+    return greedy(mean, votes == votes.amax(-1, keepdim=True))[0], greedy(mean, action_mask)[1]
 
 
 def td_loss(prediction: Tensor, target: Tensor, kind: Loss) -> Tensor:

@@ -58,7 +58,7 @@ def _build_on(device: torch.device, config: Config, cores: int | None, trains: b
         "algo": check_component(config, "algo", Algorithm, "setup"),
         "env": check_component(config, "env", Task),
         "network": check_component(config, "network", nn.Module, "input_shape", "task"),
-        "replay": check_component(config, "replay", Replay, "demand"),
+        "replay": check_component(config, "replay", Replay, "spec"),
     }
     most_threads = min(cores or usable_cores(), _MOST_THREADS) if config.threads == "auto" else config.threads
     task: Task = components["env"]()

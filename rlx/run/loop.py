@@ -13,20 +13,20 @@ from rlx.core.state import Stateful
 from rlx.core.types import Array
 from rlx.evaluation.episodes import NO_GAP
 from rlx.run.build import Parts
-from rlx.run.checkpoints import Checkpoints
-from rlx.run.folder import MOST_SEED_FOLDERS, RunFolder
 from rlx.run.interrupts import Interrupted, Interrupts
-from rlx.run.metrics import MetricsLog
+from rlx.run.logs.metrics import MetricsLog
+from rlx.run.logs.progress import Progress, Status
+from rlx.run.logs.values import write_values
 from rlx.run.process_state import ProcessState
-from rlx.run.progress import Progress, Status
-from rlx.run.standings import Standings
-from rlx.run.values import write_values
+from rlx.run.seed_status import SeedStatus
+from rlx.run.storage.checkpoints import Checkpoints
+from rlx.run.storage.folder import MOST_SEED_FOLDERS, RunFolder
 
 log = logging.getLogger(__name__)
 
 
 class Loop(Stateful):
-    saved = ("algorithm", "_process", "_standings", "_metrics", "_done_at", "_episodes", "_seconds")
+    saved = ("algorithm", "_process", "_status", "_metrics", "_done_at", "_episodes", "_seconds")
 
     def __init__(
         self, parts: Parts, folder: RunFolder, process: ProcessState, progress: Progress, interrupts: Interrupts
@@ -39,7 +39,7 @@ class Loop(Stateful):
         self._interrupts = interrupts
         self._process = process
         self._checkpoints = Checkpoints(folder.path)
-        self._standings = Standings(folder, config.seed_list, self.algorithm.policies(), config.stop_at_return)
+        self._status = SeedStatus(folder, config.seed_list, self.algorithm.policies(), config.stop_at_return)
         self._metrics = MetricsLog(folder, config)
         self._done_at = {"log": 0, "eval": 0, "checkpoint": 0}  # The step at which each was last done.
         periods = (getattr(config, task).every for task in self._done_at)
@@ -79,7 +79,7 @@ class Loop(Stateful):
         return summaries
 
     def _train(self) -> None:
-        algorithm, active = self.algorithm, self._standings.active
+        algorithm, active = self.algorithm, self._status.active
         while True:
             # What is due comes first, so that a run resumed at this step still does it.
             is_last = self._fraction_done() >= 1
@@ -90,7 +90,7 @@ class Loop(Stateful):
                 self._done_at["eval"] = algorithm.steps
             if is_last:
                 return
-            if self._standings.all_reached:
+            if self._status.all_reached:
                 continue
             self._retire_seeds_at_episode_budget()
             if self._is_due("checkpoint"):
@@ -101,13 +101,13 @@ class Loop(Stateful):
 
             algorithm.iterate(self._next_stop())
             np.copyto(self._episodes, algorithm.episodes(), where=active)
-            np.copyto(self._standings.work, algorithm.work_done(), where=active)
-            for position, cause in algorithm.faults().items():
-                self._fail(position, cause)
+            np.copyto(self._status.work, algorithm.work_done(), where=active)
+            for seed_index, cause in algorithm.faults().items():
+                self._fail(seed_index, cause)
 
     def _fraction_done(self) -> float:
-        config, active = self._config, self._standings.active
-        if not active.any() or self.algorithm.has_converged or self._standings.all_reached:
+        config, active = self._config, self._status.active
+        if not active.any() or self.algorithm.has_converged or self._status.all_reached:
             return 1.0
         by_steps = self.algorithm.steps / config.steps if config.steps else 0.0
         by_episodes = self._episodes[active].min() / config.episodes if config.episodes else 0.0
@@ -134,7 +134,7 @@ class Loop(Stateful):
         rate = (work - self._rate_work) / (now - self._rate_clock)
         self._rate_work, self._rate_clock = work, now
         timings = {"perf/steps_per_second": rate, "perf/seconds": self._tick()}
-        self._metrics.add(steps, {**self.algorithm.report(), **timings}, self._standings.active)
+        self._metrics.add(steps, {**self.algorithm.report(), **timings}, self._status.active)
         self._done_at["log"] = steps
 
     def _evaluate(self, chosen: Array) -> None:
@@ -149,11 +149,11 @@ class Loop(Stateful):
             log.warning(NO_GAP)
         metrics |= self.algorithm.assess()
         self._rate_clock += time.perf_counter() - start
-        for position in np.flatnonzero(chosen & is_broken).tolist():
-            self._fail(position, "evaluation met a non-finite observation, reward or value")
-        chosen = chosen & self._standings.active
+        for seed_index in np.flatnonzero(chosen & is_broken).tolist():
+            self._fail(seed_index, "evaluation met a non-finite observation, reward or value")
+        chosen = chosen & self._status.active
         self._metrics.add(steps, metrics, chosen)
-        self._standings.score(metrics["eval/return"], chosen, steps, self._tick())
+        self._status.score(metrics["eval/return"], chosen, steps, self._tick())
         shown = metrics["eval/return"][chosen][:MOST_SEED_FOLDERS]
         log.info(f"Step {steps:,}: eval/return " + " ".join(f"{x:.1f}" for x in shown))
 
@@ -161,63 +161,63 @@ class Loop(Stateful):
         """Seeds use up an episode budget at different steps, and each ends with its own evaluation."""
         if self._config.episodes is None or self._config.unit == "episodes":
             return
-        spent = self._standings.active & (self._episodes >= self._config.episodes)
+        spent = self._status.active & (self._episodes >= self._config.episodes)
         if self._done_at["eval"] < self.algorithm.steps:
             self._evaluate(spent)
-        for position in np.flatnonzero(spent).tolist():
-            self._retire(position)
+        for seed_index in np.flatnonzero(spent).tolist():
+            self._retire(seed_index)
 
-    def _fail(self, position: int, cause: str) -> None:
-        if self._standings.active[position]:
-            self._standings.failures[position] = failure = f"at step {self.algorithm.steps:,}: {cause}"
-            log.warning(f"Seed {self._config.seed + position} failed {failure}.")
-            self._retire(position)
+    def _fail(self, seed_index: int, cause: str) -> None:
+        if self._status.active[seed_index]:
+            self._status.failures[seed_index] = failure = f"at step {self.algorithm.steps:,}: {cause}"
+            log.warning(f"Seed {self._config.seed + seed_index} failed {failure}.")
+            self._retire(seed_index)
 
-    def _retire(self, position: int) -> None:
-        self._standings.active[position] = False
-        self.algorithm.retire(position)
+    def _retire(self, seed_index: int) -> None:
+        self._status.active[seed_index] = False
+        self.algorithm.retire(seed_index)
 
     def _save(self, status: str) -> list[dict[str, Any]]:
         steps = self._done_at["checkpoint"] = self.algorithm.steps
         self._tick()
-        self._standings.keep("last", self._standings.active, steps)
+        self._status.keep("last", self._status.active, steps)
         if status == "finished" and (table := self.algorithm.value_table()):
             write_values(table, self._evaluator.task, self._config.seed_list, self._folder, self._metrics, steps)
         self._metrics.settle()
         self._checkpoints.save(self, steps, is_final=status == "finished")
-        self._standings.write_policies()
+        self._status.write_policies()
         if status != "running":
-            self._standings.write_files(self.algorithm.files)
+            self._status.write_files(self.algorithm.files)
         self._folder.write_summaries(summaries := self._summaries(status))
         return summaries
 
     def _summaries(self, status: str) -> list[dict[str, Any]]:
-        standings, latest = self._standings, self._metrics.latest_by_seed()
+        status_of, latest = self._status, self._metrics.latest_by_seed()
         return [
             {
                 "seed": seed,
-                "status": "failed" if failure else status if standings.active[position] else "finished",
+                "status": "failed" if failure else status if status_of.active[seed_index] else "finished",
                 "failure": failure,
-                "steps": int(standings.work[position]),
-                "episodes": int(self._episodes[position]),
+                "steps": int(status_of.work[seed_index]),
+                "episodes": int(self._episodes[seed_index]),
                 "seconds": round(self._seconds, 3),
-                "best_return": best if np.isfinite(best := float(standings.best_return[position])) else None,
-                "best_step": int(standings.steps["best"][position]),
-                "reached": standings.reached_by(position),
-                "latest": latest[position],
+                "best_return": best if np.isfinite(best := float(status_of.best_return[seed_index])) else None,
+                "best_step": int(status_of.steps["best"][seed_index]),
+                "reached": status_of.reached_by(seed_index),
+                "latest": latest[seed_index],
             }
-            for position, (seed, failure) in enumerate(zip(self._config.seed_list, standings.failures, strict=True))
+            for seed_index, (seed, failure) in enumerate(zip(self._config.seed_list, status_of.failures, strict=True))
         ]
 
     def _show_progress(self) -> None:
         returns = self._metrics.latest.get("train/return")
         latest_return = None if returns is None else float(np.nanmean(returns))
-        total = int(self._standings.work.sum())
+        total = int(self._status.work.sum())
         steps, stage = self.algorithm.steps, self.algorithm.stage()
         self._progress.show(Status(self._fraction_done(), steps, total, latest_return, stage))
 
     def _tick(self) -> float:
-        """Seconds spent on the run, over all its sittings."""
+        """Seconds spent on the run, summed over its resumes."""
         now = time.perf_counter()
         self._seconds += now - self._clock
         self._clock = now

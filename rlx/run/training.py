@@ -11,8 +11,13 @@ from rlx.core.errors import Halted, UsageError, describe
 from rlx.core.imports import importing_from
 from rlx.run.build import Parts, build
 from rlx.run.changes import apply_changes, for_this_machine, kept_horizons, refuse_budget_below
-from rlx.run.checkpoints import Checkpoints
-from rlx.run.folder import (
+from rlx.run.interrupts import Interrupts
+from rlx.run.logs.progress import Progress
+from rlx.run.loop import Loop
+from rlx.run.process_state import ProcessState
+from rlx.run.result import RunResult
+from rlx.run.storage.checkpoints import Checkpoints
+from rlx.run.storage.folder import (
     RunFolder,
     check_disk,
     check_unused,
@@ -21,11 +26,6 @@ from rlx.run.folder import (
     run_name,
     sole_writer,
 )
-from rlx.run.interrupts import Interrupts
-from rlx.run.loop import Loop
-from rlx.run.process_state import ProcessState
-from rlx.run.progress import Progress
-from rlx.run.result import RunResult
 
 log = logging.getLogger("rlx")
 

@@ -2,9 +2,9 @@
 
 import traceback
 
-from rlx.run.folder import FolderInUse, RunFolder
-from rlx.run.progress import Progress
+from rlx.run.logs.progress import Progress
 from rlx.run.result import RunResult
+from rlx.run.storage.folder import FolderInUse, RunFolder
 from rlx.run.training import resume_run
 
 

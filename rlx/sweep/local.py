@@ -12,9 +12,9 @@ from typing import Any
 import torch
 
 from rlx.core.machine import available_memory, usable_cores
-from rlx.run.folder import RunFolder
 from rlx.run.interrupts import Interrupts
-from rlx.run.progress import Progress, Status
+from rlx.run.logs.progress import Progress, Status
+from rlx.run.storage.folder import RunFolder
 from rlx.sweep.job import result_of, run_job
 from rlx.sweep.processes import job_context
 

@@ -18,8 +18,8 @@ from rlx.core.errors import UsageError
 from rlx.core.imports import importing_from
 from rlx.core.machine import assuming_memory
 from rlx.run.build import build, choose_device
-from rlx.run.folder import SWEEP_FILE, RunFolder, read_yaml, safe_name, sole_writer, write_yaml
-from rlx.run.migrations import FORMAT
+from rlx.run.storage.folder import SWEEP_FILE, RunFolder, read_yaml, safe_name, sole_writer, write_yaml
+from rlx.run.storage.migrations import FORMAT
 
 MAX_JOBS = 10_000
 

@@ -16,9 +16,9 @@ from rlx.config.compose import for_hydra, is_for_hydra
 from rlx.config.schema import as_typed
 from rlx.config.sources import hydra_for
 from rlx.core.errors import UsageError
-from rlx.run.folder import RunFolder
-from rlx.run.progress import Progress, TerminalProgress
+from rlx.run.logs.progress import Progress, TerminalProgress
 from rlx.run.result import RunResult
+from rlx.run.storage.folder import RunFolder
 from rlx.sweep.job import run_job
 from rlx.sweep.plan import Sweep, check_job
 

@@ -14,8 +14,9 @@ from rlx.config.compose import expand_globs, parse, split_run_dir
 from rlx.config.schema import ENDINGS
 from rlx.core.errors import UsageError
 from rlx.run.changes import apply_changes, kept_horizons, refuse_budget_below
-from rlx.run.checkpoints import Checkpoints
-from rlx.run.folder import (
+from rlx.run.logs.progress import Progress
+from rlx.run.storage.checkpoints import Checkpoints
+from rlx.run.storage.folder import (
     SWEEP_FILE,
     RunFolder,
     as_stored,
@@ -25,7 +26,6 @@ from rlx.run.folder import (
     run_name,
     sole_writer,
 )
-from rlx.run.progress import Progress
 from rlx.sweep import plugins
 from rlx.sweep.job import result_of
 from rlx.sweep.local import run_locally, share_machine

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rlx
-from rlx.envs.randomness import WithOwnRandomState
+from rlx.envs.adapters.randomness import WithOwnRandomState
 
 from helpers import QUICK, assert_same_run, curve, extended, final_state, habit, parts_of, probe, train
 

@@ -8,7 +8,7 @@ import pytest
 from tensorboard.plugins.hparams import plugin_data_pb2
 
 import rlx
-from rlx.run.folder import RunFolder
+from rlx.run.storage.folder import RunFolder
 
 import probes
 from helpers import QUICK, assert_same_run, events, horizons, probe, summary, train

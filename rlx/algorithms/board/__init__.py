@@ -1,0 +1,1 @@
+"""AlphaGo and AlphaZero."""

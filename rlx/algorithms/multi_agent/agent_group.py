@@ -1,0 +1,102 @@
+"""Agents that have one actor and one critic between them. Without parameter sharing, each is alone in its group."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, cast
+
+import numpy as np
+
+from rlx.algorithms.base import Setup
+from rlx.algorithms.multi_agent.views import ObservationScope, View
+from rlx.algorithms.policy_gradient.advantages import AdvantageEstimator
+from rlx.algorithms.policy_gradient.network import Design
+from rlx.algorithms.policy_gradient.policy import Objective, PolicyUpdate
+from rlx.algorithms.policy_gradient.scaling import ReturnScaling
+from rlx.backend.traced_function import TracedFunction
+from rlx.core.state import Stateful
+from rlx.core.streams import SEED_LIMIT, Streams, stream
+from rlx.core.types import Array
+from rlx.envs.team import TeamTask
+from rlx.replay.rollout import Columns, by_seed
+
+_BY_AGENT = ("reward", "terminal", "ended", "present")
+_CRITICS = ("rows", "next_rows")
+
+
+@dataclass(frozen=True)
+class Architecture:
+    actor_sees: ObservationScope
+    critic_sees: ObservationScope
+    critic: Literal["state", "per_action"]
+    normalise_observations: bool
+    normalise_returns: bool
+    objective: Objective
+    adam_eps: float
+    max_grad_norm: float | None
+
+
+class AgentGroup(Stateful):
+    """The team's arrays are shaped [..., seeds, copies, width]. Its own put the members' copies end to end."""
+
+    saved = ("actor", "critic", "_return_scaling")
+
+    def __init__(self, setup: Setup, members: list[int], plan: Architecture, gamma: float) -> None:
+        team = cast(TeamTask, setup.task)
+        self.members, self._layout, self._has_q = members, team.layout, plan.critic == "per_action"
+        self.agents = [team.layout.agents[number] for number in members]
+        self.views = [View(team, members, number, plan.actor_sees, "actor") for number in members]
+        role: Literal["q", "value"] = "q" if self._has_q else "value"
+        self._critic_views = [View(team, members, number, plan.critic_sees, role) for number in members]
+
+        def update(view: View, design: Design, objective: Objective) -> PolicyUpdate:
+            # Each network starts from weights of its own.
+            starts = [stream(seed, "agents", members[0], design.has_policy) for seed in setup.seeds]
+            own = replace(setup, task=view, seeds=[int(start.integers(SEED_LIMIT)) for start in starts])
+            return PolicyUpdate(own, design, objective, plan.adam_eps, plan.max_grad_norm)
+
+        normalises = plan.normalise_observations
+        self.actor = update(self.views[0], Design(True, "none", False, normalises), plan.objective)
+        self.critic = update(self._critic_views[0], Design(False, plan.critic, False, normalises), Objective())
+        copies = team.num_envs * len(members)
+        self._return_scaling = ReturnScaling(self.critic.network, copies, gamma) if plan.normalise_returns else None
+        self._run_critic = TracedFunction(self.critic.network, self.critic.network)
+
+    def decide(self, rows: Array, action_mask: Array | None, streams: Streams | None) -> Columns:
+        return self.actor.decide(self._seen(self.views, rows), self._action_mask(action_mask), streams)
+
+    def write_actions(self, taken: Array, joint: Array) -> None:
+        for agent, own in zip(self.agents, np.split(taken, len(self.agents), axis=1), strict=True):
+            joint[..., agent.done] = own.reshape(*joint.shape[:2], -1)
+
+    def values(self, rows: Array) -> Array:
+        """The critic's predictions for rows, [seeds, any, width], that end in the actions and the agents' numbers."""
+        outputs = self._run_critic(self._seen(self._critic_views, rows)).numpy(force=True)
+        chosen = np.zeros((*outputs.shape[:2], 1), np.int64)
+        if self._has_q:
+            done = rows[..., len(self._layout.blank) :]
+            chosen = np.concatenate([done[..., agent.done] for agent in self.agents], axis=1).astype(np.int64)
+        return np.take_along_axis(outputs, chosen, axis=2)[..., 0] * self.critic.scale.numpy(force=True)
+
+    def examples(self, table: Columns, decided: Columns, estimator: AdvantageEstimator) -> tuple[Columns, Columns]:
+        """The actor's rows and the critic's, from the team's `table` and its own `decided`, both by time."""
+        own = {name: np.concatenate([table[name][..., m] for m in self.members], axis=2) for name in _BY_AGENT}
+        if self._return_scaling:
+            self._return_scaling.add(own["reward"], own["ended"])
+        value, next_value = (self._by_time(self.values(by_seed(table[name])), len(table[name])) for name in _CRITICS)
+        rows = estimator.of_rollout(decided | own | {"value": value}, next_value, self.critic.scale.numpy(force=True))
+        actors = rows | {"observation": by_seed(self._seen(self.views, table["rows"], axis=2))}
+        if (action_mask := self._action_mask(table.get("action_mask"))) is not None:
+            actors["action_mask"] = by_seed(action_mask)
+        return actors, rows | {"observation": by_seed(self._seen(self._critic_views, table["rows"], axis=2))}
+
+    def _by_time(self, values: Array, times: int) -> Array:
+        """From [seeds, members × time × copies] to [time, seeds, members × copies]."""
+        split = values.reshape(len(values), len(self.members), times, -1)
+        return split.transpose(2, 0, 1, 3).reshape(times, len(values), -1)
+
+    def _seen(self, views: list[View], rows: Array, axis: int = 1) -> Array:
+        return np.concatenate([view.of(rows) for view in views], axis=axis)
+
+    def _action_mask(self, action_mask: Array | None) -> Array | None:
+        if action_mask is None or not self.views[0].has_action_masks:
+            return None
+        return np.concatenate([action_mask[..., agent.choices] for agent in self.agents], axis=-2)

@@ -1,0 +1,1 @@
+"""Planning, and learning a table from experience."""

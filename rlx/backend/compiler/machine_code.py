@@ -1,0 +1,87 @@
+"""Compiles kernels for this processor, and runs a row of them in one call."""
+
+import ctypes
+import threading
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+import numpy as np
+
+from rlx.backend.compiler.kernel import MOST_TENSORS, Kernel
+
+_LOCK = threading.Lock()  # An algorithm's worker thread compiles its own tapes.
+
+# Each row of the table has a kernel's address, and then its arguments.
+_RUNNER = f"""
+%row = type [{1 + MOST_TENSORS} x ptr]
+define i32 @"kernel"(ptr %table, i64 %count) {{
+start:
+  br label %next
+next:
+  %number = phi i64 [0, %start], [%next_number, %went_well]
+  %place = getelementptr %row, ptr %table, i64 %number
+  %row = load %row, ptr %place
+  {" ".join(f"%word{i} = extractvalue %row %row, {i}" for i in range(1 + MOST_TENSORS))}
+  %strayed = call i1 %word0({", ".join(f"ptr %word{i + 1}" for i in range(MOST_TENSORS))})
+  br i1 %strayed, label %stop, label %went_well
+went_well:
+  %next_number = add i64 %number, 1
+  %has_more = icmp slt i64 %next_number, %count
+  br i1 %has_more, label %next, label %stop
+stop:
+  %status = zext i1 %strayed to i32
+  ret i32 %status
+}}
+"""
+
+
+class NativeCall:
+    """Runs the kernels in order, without the GIL."""
+
+    def __init__(self, kernels: Sequence[Kernel]) -> None:
+        self._tensors = [kernel.tensors for kernel in kernels]  # Kept alive, since the table has their addresses.
+        self._table = np.zeros((len(kernels), 1 + MOST_TENSORS), np.uintp)
+        with _LOCK:
+            for row, kernel in zip(self._table, kernels, strict=True):
+                row[: 1 + len(kernel.tensors)] = _address_of(kernel.finish()), *kernel.tensors
+            self._run = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_int64)(_address_of(_RUNNER))
+        self._arguments = self._table.ctypes.data, len(kernels)
+
+    def __call__(self) -> None:
+        if self._run(*self._arguments):
+            raise IndexError("An index is out of range, in a compiled gather or scatter_add.")
+
+
+def vector_lanes() -> int:
+    return 16 if _features().get("avx512f") else 8
+
+
+@cache
+def _features() -> Any:
+    return llvm.get_host_cpu_features()
+
+
+@cache
+def _address_of(source: str) -> int:
+    machine, engine = _engine()
+    module = llvm.parse_assembly(source)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.get_function("kernel").name = name = f"rlx_kernel_{_address_of.cache_info().currsize}"
+    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+    tuning.loop_vectorization, tuning.loop_unrolling = True, False
+    passes = llvm.create_pass_builder(machine, tuning)
+    passes.getModulePassManager().run(module, passes)
+    engine.add_module(module)
+    engine.finalize_object()
+    return engine.get_function_address(name)
+
+
+@cache
+def _engine() -> tuple[Any, Any]:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    target = llvm.Target.from_default_triple()
+    machine = target.create_target_machine(llvm.get_host_cpu_name(), _features().flatten(), jit=True)
+    return machine, llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)

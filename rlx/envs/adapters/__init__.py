@@ -1,0 +1,1 @@
+"""Environments from Gymnasium, ALE and PettingZoo, and the checks on a user's own."""

@@ -1,0 +1,1 @@
+"""Finite environments whose model is known, and their Bellman equations."""

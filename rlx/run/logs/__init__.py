@@ -1,0 +1,1 @@
+"""What a run reports: metrics, TensorBoard events, tables of values and progress."""

@@ -1,0 +1,78 @@
+"""How each seed stands: whether it still trains, and its last and best policies."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from torch import Tensor
+
+from rlx.core.state import Stateful
+from rlx.core.types import Array
+from rlx.run.storage.archive import replacing, write_archive
+from rlx.run.storage.folder import RunFolder, Which, policy_file_name
+
+
+class SeedStatus(Stateful):
+    """A seed that has stopped is still part of the stack, so its policies are copies kept here."""
+
+    saved = ("active", "failures", "best_return", "steps", "work", "reached", "_reached_target", "_policies")
+
+    def __init__(self, folder: RunFolder, seeds: list[int], live: dict[str, Tensor], target: float | None) -> None:
+        self._seeds = seeds
+        self._folders = folder.seed_folders(seeds)
+        self._live = live
+        self._target = self._reached_target = target
+        self.reached = np.full((len(seeds), 2), np.nan)  # The step and the seconds at which each met the target.
+        self.work = np.zeros(len(seeds), np.int64)
+        self.active = np.ones(len(seeds), bool)
+        self.failures: list[str | None] = [None] * len(seeds)
+        self.best_return = np.full(len(seeds), -np.inf)
+        self.steps = {which: np.zeros(len(seeds), np.int64) for which in ("last", "best")}
+        self._policies = {
+            which: {name: tensor.numpy(force=True).copy() for name, tensor in self._live.items()}
+            for which in ("last", "best")
+        }
+
+    def restored(self) -> None:
+        if self._reached_target != self._target:
+            self._reached_target, self.reached[:] = self._target, np.nan
+
+    @property
+    def all_reached(self) -> bool:
+        return self._target is not None and not np.isnan(self.reached[self.active]).any()
+
+    def reached_by(self, seed_index: int) -> dict[str, float] | None:
+        step, seconds = self.reached[seed_index].tolist()
+        return None if math.isnan(step) else {"step": int(step), "seconds": round(seconds, 3)}
+
+    def keep(self, which: Which, chosen: Array, step: int) -> None:
+        """Copy the chosen seeds' policies as they are now."""
+        self.steps[which][chosen] = step
+        for name, tensor in self._live.items():
+            self._policies[which][name][chosen] = tensor.numpy(force=True)[chosen]
+
+    def score(self, returns: Array, evaluated: Array, step: int, seconds: float) -> None:
+        if self._target is not None:
+            self.reached[evaluated & (returns >= self._target) & np.isnan(self.reached[:, 0])] = step, seconds
+        improved = evaluated & (returns >= self.best_return)
+        self.best_return[improved] = returns[improved]
+        self.keep("best", improved, step)
+        self.keep("last", evaluated, step)
+
+    def write_policies(self) -> None:
+        for folder, seed_indices in self._folders.items():
+            kinds: list[Which] = ["last", "best"]
+            for which in kinds if np.isfinite(self.best_return[seed_indices]).any() else kinds[:1]:
+                content = {
+                    "seeds": [self._seeds[seed_index] for seed_index in seed_indices],
+                    "steps": self.steps[which][seed_indices].tolist(),
+                    "network": {name: array[seed_indices] for name, array in self._policies[which].items()},
+                }
+                write_archive(folder / policy_file_name(which), content)
+
+    def write_files(self, files_of: Callable[[int], dict[str, bytes]]) -> None:
+        for folder, seed_indices in self._folders.items():
+            for seed_index in seed_indices:
+                for name, content in files_of(seed_index).items():
+                    with replacing(folder / (f"{self._seeds[seed_index]}_" * (len(seed_indices) > 1) + name)) as file:
+                        file.write(content)

@@ -1,0 +1,79 @@
+"""From format 1 to 2. Each function changes its file's content in place."""
+
+from typing import Any
+
+import numpy as np
+
+from rlx.core.state import ArrayInMemory
+
+_MOVED_MODULES = {
+    f"rlx.{package}.{old}": f"rlx.{package}.{new}"
+    for package, moves in {
+        "algorithms": {
+            "on_policy": "policy_gradient",
+            "cloning": "policy_gradient.cloning",
+            "multi_agent": "multi_agent.algorithm",
+            "tabular": "tabular.learner",
+            "planning": "tabular.planner",
+            "alphago": "board.alphago",
+            "alphazero": "board.alphazero",
+        },
+        "envs": {
+            **{name: f"adapters.{name}" for name in ("gym", "atari", "zoo")},
+            **{name: f"builtin.{name}" for name in ("board", "cards", "matrix", "textbook")},
+            "mdp_file": "mdp.file",
+        },
+    }.items()
+    for old, new in moves.items()
+}
+_RENAMED_KEYS = {
+    "_standings": "_status",
+    "_signals": "_advantages",
+    "_legal": "_action_mask",
+    "legal": "action_mask",
+    "next_legal": "next_action_mask",
+}
+
+
+def config(settings: dict[str, Any]) -> None:
+    if settings["env"]["_target_"] == "rlx.envs.gym:GymTask":
+        settings["env"]["action_mask"] = "info"  # No other mask was read, so the network has no other.
+    for group in (settings["algo"], settings["env"]):
+        module, colon, name = group["_target_"].partition(":")
+        group["_target_"] = _MOVED_MODULES.get(module, module) + colon + name
+    typed = {line.lstrip("+").partition("=")[0] for line in settings["overrides"] if not line.endswith("=auto")}
+    settings["automatic"] = [key for key in ("device", "threads", "compile") if key not in typed]
+
+
+def sweep(content: dict[str, Any]) -> None:
+    content |= {"jobs": None, "pending": {}}
+
+
+def checkpoint(tree: dict[str, Any]) -> None:
+    _rename_keys(tree)
+    tree["_process"] = tree.pop("_torch") | {"_other_states": {}}
+    sizes = tree["_metrics"]["_sizes"]
+    tree["_metrics"]["_sizes"] = {name: size for name, size in sizes.items() if not name.endswith(".csv")}
+    if collector := tree["algorithm"].get("collector"):
+        _journal(collector["_journal"], collector["_returns"].read().shape)
+
+
+def _rename_keys(tree: Any) -> None:
+    if isinstance(tree, dict):
+        tree |= {new: tree.pop(old) for old, new in _RENAMED_KEYS.items() if old in tree}
+    if isinstance(tree, dict | list):
+        for branch in tree.values() if isinstance(tree, dict) else tree:
+            _rename_keys(branch)
+
+
+def _journal(journal: dict[str, Any], reward_shape: tuple[int, ...]) -> None:
+    """It kept no earlier episode, and no outcomes. A reward of NaN stands for one that is not known."""
+    journal |= {"_earlier_seeds": journal["_seeds"], "_earlier_at": journal["_seeded_at"]}
+    if table := journal["_action_table"]:
+        steps = len(table["rows"].read())
+        never = ArrayInMemory(np.zeros((steps, reward_shape[0]), bool))
+        table |= {
+            "reward": ArrayInMemory(np.full((steps, *reward_shape), np.nan)),
+            "terminated": never,
+            "truncated": never,
+        }

@@ -1,1 +1,0 @@
-"""Exact and sampled updates of tables of values."""
