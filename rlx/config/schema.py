@@ -3,12 +3,13 @@
 import inspect
 import json
 import re
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
+from rlx.core.component import keywords_of
 from rlx.core.types import Count, Fraction, Natural, Positive, Unit
 
 MAX_SEEDS = 10_000
@@ -139,13 +140,14 @@ class MatchOptions(SearchOptions):
 @cache
 def arguments_of(target: type, supplied: tuple[str, ...]) -> type[Section]:
     """A schema made from the constructor's signature, so that each setting is declared in one place."""
-    constructor = target.__init__  # type: ignore[misc]
-    hints = get_type_hints(constructor, include_extras=True)
-    fields: dict[str, Any] = {
-        name: (hints.get(name, Any), ... if parameter.default is parameter.empty else parameter.default)
-        for name, parameter in inspect.signature(target).parameters.items()
-        if name not in supplied and parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
-    }
+    hints_of = cache(partial(get_type_hints, include_extras=True))
+    fields: dict[str, Any] = {}
+    for name, (constructor, default, is_inherited) in keywords_of(target).items():
+        if default is inspect.Parameter.empty:
+            # The subclass may pass a parent's argument itself. `Component` finds out.
+            default = None if is_inherited else ...
+        if name not in supplied:
+            fields[name] = (hints_of(constructor).get(name, Any), default)
     return create_model(target.__name__, __base__=Section, **fields)
 
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from rlx.config.catalog import GROUPS, Catalog
 from rlx.config.schema import RECORDED, Config, arguments_of, as_typed, flatten
-from rlx.core.component import Component
+from rlx.core.component import Component, keywords_of, no_value
 from rlx.core.errors import UsageError, did_you_mean
 from rlx.core.imports import import_named
 
@@ -61,8 +61,21 @@ def check_component(config: Config, group: str, base: type, *supplied: str) -> C
     if not (isinstance(target, type) and issubclass(target, base)):
         raise UsageError(f"{group}._target_={name} must be a subclass of {base.__module__}.{base.__name__}.")
     model = arguments_of(target, supplied)  # type: ignore[arg-type]
+    # A file cannot remove a key of the file that it builds on, so null leaves out a parent's argument.
+    for key in _refused_nulls(model, arguments):
+        if key in model.model_fields and keywords_of(target)[key].is_inherited:  # type: ignore[arg-type]
+            del arguments[key]
     checked = _validate(model, arguments, prefix=f"{group}.", settings=config.model_dump())
-    return Component(config.names[group], target, checked)
+    return Component(group, config.names[group], target, checked)
+
+
+def _refused_nulls(model: type[BaseModel], values: dict[str, Any]) -> set[str]:
+    nulls = {key: None for key, value in values.items() if value is None}
+    try:
+        model.model_validate(nulls)
+    except ValidationError as error:
+        return nulls.keys() & {str(problem["loc"][0]) for problem in error.errors()}
+    return set()
 
 
 def _validate[Model: BaseModel](
@@ -81,8 +94,7 @@ def _validate[Model: BaseModel](
         known = {*settings, *flatten(settings), *_keys(model, prefix)} - set(flatten({key: value}))
         raise UsageError(f"Unknown key {typed}. {_suggest_key(typed, known)}")
     if problems[0]["type"] == "missing":
-        key = prefix + ".".join(map(str, problems[0]["loc"]))
-        raise UsageError(f"{key} has no value. Add {key}=… to the command.")
+        raise no_value(prefix + ".".join(map(str, problems[0]["loc"])))
     # A union reports once for each of its members.
     wants = [_wanted(problem, key, model) for problem in problems if _path_within(values, problem["loc"]) == path]
     shown = "" if isinstance(value, dict) and problems[0]["type"] == "value_error" else f"={as_typed(value)}"
