@@ -7,7 +7,7 @@ examples:
   rlx train -m algo=dqn,double_dqn algo.lr=1e-3,3e-4 seeds=5
   rlx train experiment=overestimation
 
-`rlx list` shows the options, and --show all the keys that go with them.
+`rlx list` shows the options, and --show all the keys that go with them, and where each value came from.
 """
 
 from argparse import ArgumentParser, Namespace
@@ -23,7 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("-m", "--multirun", action="store_true", help="run every combination of the values given")
     add_jobs_option(parser)
     parser.add_argument("--config-dir", type=Path, metavar="FOLDER", help="also look for configs here")
-    parser.add_argument("--show", action="store_true", help="print the composed config, and train nothing")
+    parser.add_argument("--show", action="store_true", help="print each setting and its origin, and train nothing")
 
 
 def run(arguments: Namespace) -> int:
@@ -44,14 +44,10 @@ def run(arguments: Namespace) -> int:
 
     config = check_config(compose(arguments.overrides, catalog))
     if arguments.show:
-        import yaml
+        from rlx.config.origins import Origins
+        from rlx.config.show import annotated_yaml
 
-        print(
-            yaml.safe_dump(
-                config.model_dump(exclude={"overrides", "unit", "automatic"}), sort_keys=False, allow_unicode=True
-            ),
-            end="",
-        )
+        print(annotated_yaml(config, Origins(shared, arguments.overrides, catalog)))
         return 0
 
     from rlx.cli.report import report_run

@@ -16,6 +16,7 @@ from rlx.config.catalog import GROUPS, Catalog
 from rlx.config.schema import RECORDED, StepBudget
 from rlx.config.sources import hydra_for
 from rlx.config.validate import check_options
+from rlx.core.component import no_value
 from rlx.core.errors import UsageError
 from rlx.core.imports import import_extra
 
@@ -58,11 +59,16 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Settings:
             OmegaConf.masked_copy(config, own_keys), resolve=True, throw_on_missing=True
         )
     suggested = settings.pop("suggested", {})
-    if all(settings.get(budget) is None for budget in ("steps", "episodes", "minutes")):
-        settings |= {budget: suggested.get(budget) for budget in ("steps", "episodes")}
+    settings |= {budget: suggested.get(budget) for budget in suggested_budgets(config)}
     choices = config.hydra.runtime.choices
     names = {group: choices[group] for group in GROUPS if choices.get(group)}
     return settings | {"names": names, "overrides": [line for line in overrides if not is_for_hydra(line)]}
+
+
+def suggested_budgets(config: DictConfig) -> tuple[str, ...]:
+    """The budgets that are taken from `suggested`, which is none once any is given."""
+    is_given = any(config.get(budget) is not None for budget in ("steps", "episodes", "minutes"))
+    return () if is_given else ("steps", "episodes")
 
 
 def is_for_hydra(override: str) -> bool:
@@ -153,7 +159,7 @@ def config_errors() -> Iterator[None]:
     try:
         yield
     except MissingMandatoryValue as error:
-        raise UsageError(f"{error.full_key} has no value. Add {error.full_key}=… to the command.") from error
+        raise no_value(str(error.full_key)) from error
     except (HydraException, OmegaConfBaseException, yaml.YAMLError, UnicodeDecodeError) as error:
         # The first paragraph names the cause. The rest is search paths and the like.
         cause = str(error).strip().split("\n\n")[0].split("    full_key")[0] or str(error.__cause__)
