@@ -1,12 +1,14 @@
 """Machine code, against torch's own kernels."""
 
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from torch.distributions import Categorical, Normal, TanhTransform, TransformedDistribution, kl_divergence
 from torch.nn import functional
 from torch.utils._pytree import tree_leaves
 
@@ -28,23 +30,113 @@ def gradient(function):
     return run
 
 
-def adam(x, y):
-    state = [x.contiguous().clone(), y.contiguous().clone(), x.contiguous() / 2, (y * y).contiguous()]
-    options = {"beta1": 0.9, "beta2": 0.999, "weight_decay": 0.0, "eps": 1e-3, "amsgrad": False, "maximize": False}
-    torch._fused_adam_(*([part] for part in state), [], [torch.scalar_tensor(3)], lr=torch.tensor(0.1), **options)
-    return state
+def with_gradients(*functions):
+    """Each function's value, and its gradient for both inputs."""
+
+    def run(x, y):
+        results = []
+        for function in functions:
+            pair = x.detach().requires_grad_(), y.detach().requires_grad_()
+            value = function(*pair)
+            weights = y.flatten()[: value.numel()].view(value.shape)
+            results += [value.detach(), *torch.autograd.grad((value * weights).sum(), pair, materialize_grads=True)]
+        return results
+
+    return run
+
+
+def of_x(*functions):
+    return [lambda x, y, function=function: function(x) for function in functions]
+
+
+def adam(x, y, scales=False, weight_decay=0.0):
+    """Two tensors share a step, and the third has its own."""
+    weights, grads, means, squares = ([row.clone() for row in part[0, :3]] for part in (x, y, x / 2, y * y))
+    steps = [torch.scalar_tensor(3)] * 2 + [torch.scalar_tensor(700)]
+    options = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-3, "amsgrad": False, "maximize": False}
+    options |= {"lr": torch.tensor(0.1), "grad_scale": x[0, 0, 0].abs() + 2} if scales else {"lr": 0.1}
+    torch._fused_adam_(weights, grads, means, squares, [], steps, weight_decay=weight_decay, **options)
+    return weights, means, squares
 
 
 def each(x, y):
     parts = [torch.zeros_like(x), x.clone().zero_()]
     torch._foreach_copy_(parts, [x, y])
     torch._foreach_add_(parts, [y, y])
+    torch._foreach_lerp_(parts, [y, x], 0.005)
+    torch._foreach_lerp_(parts, [x, y], [0.25, 0.75])
+    torch._foreach_mul_(parts, x[0, 0, 0])
     return parts
+
+
+def fills(x, y):
+    empty = torch.empty(2), torch.empty_like(y), x.new_empty(3)
+    strided = torch.empty_strided((2, 2), (1, 2)), x.new_empty_strided((2,), (3,))
+    return (
+        [tensor.fill_(x[0, 0, 0]) for tensor in empty + strided],
+        (torch.full((2,), 2.0**24 + 1, dtype=torch.int64), torch.full_like(y, -torch.inf), x.new_full((2,), True)),
+        (torch.ones(3), x.new_ones(2, dtype=torch.bool), x.clone().fill_(3)),
+    )
+
+
+def mlp(x, y):
+    hidden = functional.linear(x[0], y.flatten(0, 1) / 6, y[:, :, 0].flatten()).tanh()
+    return functional.linear(hidden, y[0, :2, :15], y[1, 0, :2])
+
+
+def normal(x, y):
+    return Normal(x, (y / 4).exp(), validate_args=False)
+
+
+def categorical(x):
+    return Categorical(logits=x, validate_args=False)
+
+
+def ppo(x, y):
+    ratio = (categorical(x).log_prob(places(y[..., 0])) - categorical(y).log_prob(places(y[..., 0]))).exp()
+    return -torch.min(ratio * y[..., 1], ratio.clamp(0.8, 1.2) * y[..., 1]).mean() - categorical(x).entropy().mean()
+
+
+def sac(x, y):
+    policy = TransformedDistribution(normal(x, y), [TanhTransform()], validate_args=False)
+    return (0.2 * policy.log_prob((y / 2).tanh()).sum(-1) - torch.minimum(x[..., 0], y[..., 0])).mean()
+
+
+def munchausen(x, y):
+    log_policy, actions = y - 0.5 * (y / 0.5).logsumexp(-1, keepdim=True), places(y[..., :1])
+    soft_value = ((y / 0.5).softmax(-1) * (y - log_policy)).sum(-1, keepdim=True)
+    return functional.smooth_l1_loss(x.gather(-1, actions), log_policy.gather(-1, actions).clamp(-1, 0) + soft_value)
+
+
+def cross_entropy(x, y, **options):
+    return functional.cross_entropy(x.flatten(0, 1), places(y[..., 0]).flatten(), **options)
+
+
+def overlapping(x, y):
+    x = x.clone()
+    return x[..., 1:].add_(x[..., :-1])
 
 
 def places(x):
     return (x > 0).long() + (x > 1)
 
+
+REDUCTIONS = "none", "mean", "sum"
+LOSSES = functional.mse_loss, partial(functional.huber_loss, delta=0.7), partial(functional.smooth_l1_loss, beta=0.3)
+ACTIVATIONS = (
+    torch.sigmoid,
+    functional.silu,
+    functional.mish,
+    functional.logsigmoid,
+    functional.relu6,
+    functional.hardtanh,
+    functional.leaky_relu,
+    functional.elu,
+    functional.selu,
+    lambda x: functional.elu_(x.clone(), 0.5),
+    functional.softplus,
+    partial(functional.softplus, beta=2, threshold=1),
+)
 
 # These keep torch's way with NaN and infinities too.
 EXACT_CASES = {
@@ -53,41 +145,84 @@ EXACT_CASES = {
     "bounds": lambda x, y: (x.clamp(-1, 2), x.clamp(max=0.5), x.clamp(-y.abs(), y.abs()), x.maximum(y)),
     "comparisons": lambda x, y: (x < y, x <= 0, (x > y) & (x >= 1), (x == y) | (y < 0), torch.where(x > 0, y, 7.0)),
     "maxima": lambda x, y: (x.max(-1), x.max(0, keepdim=True), x.argmax(1), x.amax((0, 2))),
+    "minima": lambda x, y: (x.min(-1), x.argmin(1), x.amin((0, 2)), x.minimum(y), x.clamp_min(0), x.clamp_max(1)),
+    "extremes of all": lambda x, y: (x.max(), x.min(), x[1].max(), y[0, :, 4:].min(), y[0, :, 4:].max()),
+    "powers": lambda x, y: [x**exponent for exponent in (-2, -1, -0.5, 0, 0.5, 1, 2, 3, 4, 0.75, 7)],
+    "more functions": lambda x, y: (x.sqrt(), x.rsqrt(), x.reciprocal(), x.log1p(), x.expm1(), x.atanh(), x.sgn()),
+    "waves": lambda x, y: (x.sin(), x.cos()),
+    "activations": lambda x, y: [activation(x) for activation in ACTIVATIONS],
+    "logic": lambda x, y: (x != y, x.isnan(), ~(x > 0), ~places(x), x.logical_and(y), x.logical_or(y), x.logical_not()),
+    "masks": lambda x, y: (x.masked_fill(y[0] > 0, -torch.inf), x.clone().masked_fill_(y > 0, y[1, 0, 0]), x.xlogy(y)),
+    "logsumexp": lambda x, y: (x.logsumexp(-1), x.logsumexp(0), x[:1, :, 1:].logsumexp((0, 1), keepdim=True)),
+    "beyond float32": lambda x, y: (x * 1e300, x < 1e300),
+    "fills": fills,
     "joining": lambda x, y: (torch.cat([x, y[:, :2]], 1), torch.stack([x, y], -1), x.clone().copy_(y[0])),
 }
 CASES = {
-    "mixing": lambda x, y: (x.addcmul(y, y[0], value=0.5), x.lerp(y, 0.25), x.clone().mul_(y)),
-    "integers": lambda x, y: ((3 * x).long().abs().clamp(1, 2), places(x) / 2, places(x).max(-1), (x > 0).sum(1)),
-    "losses": lambda x, y: (
-        functional.huber_loss(x, y, reduction="none", delta=0.7),
-        functional.mse_loss(x, y, reduction="none"),
+    "mixing": lambda x, y: (
+        x.addcmul(y, y[0], value=0.5),
+        x.addcdiv(x, y, value=2),
+        x.lerp(y, 0.25),
+        x.clone().mul_(y),
     ),
+    "integers": lambda x, y: ((3 * x).long().abs().clamp(1, 2), places(x) / 2, places(x).max(-1), (x > 0).sum(1)),
+    "losses": with_gradients(*(partial(loss, reduction=way) for loss in LOSSES for way in REDUCTIONS)),
+    "cross_entropy": with_gradients(
+        cross_entropy, *(partial(cross_entropy, reduction=way, ignore_index=1) for way in REDUCTIONS)
+    ),
+    "spread": with_gradients(*of_x(torch.std, lambda x: (x + 9).var(1), lambda x: x.std((0, 2), correction=0))),
     "sums": lambda x, y: (x.sum(), x.sum((0, -1)), x.mean(1, keepdim=True), torch.linalg.vector_norm(x, dim=2)),
     "nothing": lambda x, y: (
         x[..., :0].sum(-1) + torch.zeros(1) + torch.ones_like(x[0, 0, :1]) + torch.arange(x.shape[1])
     ),
     "softmax": lambda x, y: ((30 * x).softmax(-1), x.log_softmax(1), torch.where(y > 0, x, -1e9).log_softmax(-1)),
     "layer_norm": lambda x, y: functional.layer_norm(x + 5, x.shape[-1:]),
-    "products": lambda x, y: (x @ y.mT, x[0] @ y[0, 0]),
+    "products": lambda x, y: (x @ y.mT, x[0] @ y[0, 0], x[0, 0] @ y[0, 0], x[0] @ y[0].T),
+    "linear": with_gradients(mlp),
     "indexing": lambda x, y: (x.gather(1, places(y)[:, :2]), x.index_select(-1, places(y[0, 0]))),
-    "scattering": lambda x, y: x.new_zeros(x.shape).scatter_add_(0, places(y), x),
-    "activation_gradients": gradient(lambda x, y: x.tanh().relu()),
-    "loss_gradients": gradient(
-        lambda x, y: functional.huber_loss(x, y, reduction="none") + functional.mse_loss(x, y, reduction="none")
+    "scattering": lambda x, y: (
+        x.new_zeros(x.shape).scatter_add_(0, places(y), x),
+        x.scatter(1, places(y)[:, :3], y),
+        x.scatter(-1, places(y), 2.0),
     ),
-    "softmax_gradient": gradient(lambda x, y: x.log_softmax(-1)),
+    "selection_gradients": with_gradients(
+        *of_x(lambda x: x[:, -2], lambda x: x[..., 1:-3:2], lambda x: x.max(1).values, torch.amin, torch.max),
+        lambda x, y: x.index_select(1, places(y[0, 0, :4])),
+    ),
+    "activation_gradients": gradient(lambda x, y: x.tanh().relu()),
+    "more_activation_gradients": with_gradients(
+        *of_x(*ACTIVATIONS, functional.gelu, partial(functional.gelu, approximate="tanh"))
+    ),
+    "softmax_gradients": with_gradients(*of_x(*(partial(f, dim=-1) for f in (torch.softmax, torch.log_softmax)))),
     "layer_norm_gradient": gradient(lambda x, y: functional.layer_norm(x, x.shape[-1:])),
+    "affine_layer_norm": with_gradients(
+        lambda x, y: functional.layer_norm(x, x.shape[-1:], y[0, 0], y[0, 1]),
+        lambda x, y: functional.layer_norm(x.detach(), x.shape[-1:], y[0, 0], y[0, 1]),
+        lambda x, y: functional.layer_norm(x, x.shape[-1:], y[0, 0].detach(), y[0, 1]),
+        lambda x, y: functional.layer_norm(x, x.shape[-2:], y[0]),
+    ),
+    "distributions": with_gradients(
+        lambda x, y: normal(x, y).log_prob(y) + normal(x, y).entropy() + kl_divergence(normal(x, y), normal(y, x)),
+        lambda x, y: kl_divergence(categorical(x), categorical(y)),
+    ),
+    "whole_losses": with_gradients(ppo, sac, munchausen),
     "adam": adam,
+    "scaled_adam": partial(adam, scales=True),
     "each": each,
 }
 LEFT_TO_TORCH = {
-    "unknown operator": lambda x, y: (x + y).sin() * 2,
+    "unknown operator": lambda x, y: (x + y).cumsum(0) * 2,
     "unknown option": lambda x, y: x.div(y, rounding_mode="floor"),
-    "reduced loss": lambda x, y: (functional.mse_loss(x, y), functional.huber_loss(x, y, reduction="sum")),
+    "weighted classes": lambda x, y: cross_entropy(x, y, weight=y[0, 0].abs()),
+    "scaled product": lambda x, y: torch.addmm(x[0, :, :5], x[0], y[0].T, beta=2),
+    "weight decay": partial(adam, weight_decay=0.1),
+    "new list": lambda x, y: torch._foreach_add([x], [y]),
+    "overlapping operands": overlapping,
+    "many sines": lambda x, y: torch.cat([x, y]).sin(),
+    "power of integers": lambda x, y: places(x) ** 2,
     "float rule on integers": lambda x, y: (places(x) + 2**40).relu(),
     "other type": lambda x, y: x.double() * y,
     "other norm": lambda x, y: torch.linalg.vector_norm(x, 1, dim=1),
-    "affine layer norm": gradient(lambda x, y: functional.layer_norm(x, x.shape[-1:], y[0, 0], y[0, 1])),
 }
 
 
@@ -126,36 +261,71 @@ def test_every_operator_has_a_case():
     assert {name.partition(".")[0] for name in FORMULAS | OPERATORS} <= used
 
 
-@pytest.mark.parametrize(("name", "low", "high"), [("exp", -87, 88), ("tanh", -12, 12), ("tanh", -1e-3, 1e-3)])
-def test_exp_and_tanh_are_right_to_their_last_digits(name, low, high):
-    x = torch.linspace(low, high, 100_000)
+@pytest.mark.parametrize(
+    ("name", "x"),
+    [
+        ("exp", torch.linspace(-110, 90, 200_000)),
+        ("expm1", torch.linspace(-110, 90, 200_000)),
+        ("expm1", torch.linspace(-1e-3, 1e-3, 100_000)),
+        ("log", torch.logspace(-45, 38.5, 200_000)),
+        ("log", torch.linspace(0.5, 2, 100_000)),
+        ("log1p", torch.logspace(-30, 38.5, 200_000)),
+        ("log1p", torch.linspace(-1, 1, 100_000)),
+        ("tanh", torch.linspace(-12, 12, 100_000)),
+        ("tanh", torch.linspace(-1e-3, 1e-3, 100_000)),
+    ],
+)
+def test_a_function_is_right_to_its_last_digits(name, x):
+    """Up to where it overflows, and down through the subnormal numbers, whose spacing is 2⁻¹⁴⁹."""
     found = Taped(getattr(torch, name), [x.clone()], compiles=True)([x])
-    torch.testing.assert_close(found.double(), getattr(x.double(), name)(), rtol=4e-7, atol=0)
+    torch.testing.assert_close(found, getattr(x.double(), name)().float(), rtol=4e-7, atol=2**-149)
 
 
-@settings(max_examples=25)
-@given(st.tuples(*[st.integers(1, 70)] * 3), st.booleans(), st.booleans(), st.sampled_from([8, 16]))
-def test_a_product_of_any_shape_and_layout(sizes, turns_left, turns_right, lanes):
-    def matrices(rows, columns, turned):
-        whole = torch.randint(-9, 9, (2, columns, rows), generator=torch.Generator().manual_seed(rows)).float().mT
-        return whole if turned else whole.contiguous()
+@settings(max_examples=60)
+@given(
+    st.tuples(*[st.integers(1, 70)] * 3),
+    st.tuples(*[st.sampled_from(["rows", "columns", "gaps", "broadcast"])] * 3),
+    st.sampled_from([8, 16]),
+)
+def test_a_product_of_any_shape_and_layout(sizes, layouts, lanes):
+    def matrices(rows, columns, layout):
+        whole = torch.randint(-9, 9, (2, rows, 2 * columns), generator=torch.Generator().manual_seed(rows)).float()
+        gaps = whole[..., ::2]
+        return {"rows": gaps.contiguous(), "columns": gaps.mT.contiguous().mT}.get(layout, gaps)
 
-    pair = matrices(*sizes[:2], turns_left), matrices(*sizes[1:], turns_right)
+    def products(*operands):
+        left, right, bias = (
+            x[:, :1].expand(x.shape) if layout == "broadcast" else x
+            for x, layout in zip(operands, layouts, strict=True)
+        )
+        return left.bmm(right), bias[1].addmm(left[1], right[1])
+
+    rows, depth, columns = sizes
+    operands = list(map(matrices, (rows, depth, rows), (depth, columns, columns), layouts, strict=True))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(product, "vector_lanes", lambda: lanes)
-        taped = Taped(torch.bmm, [torch.zeros_like(matrix) for matrix in pair], compiles=True)
+        taped = Taped(products, [torch.empty_strided(x.shape, x.stride()).zero_() for x in operands], compiles=True)
     assert taped._is_native
-    assert torch.equal(taped(pair), torch.bmm(*pair))
+    torch.testing.assert_close(taped(operands), products(*operands), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize(("threads", "is_native"), [(1, True), (2, False)])
 def test_a_large_product_is_left_to_torch_where_it_has_threads(threads, is_native, monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
     assert Taped(torch.bmm, [torch.ones(8, 128, 128)] * 2, compiles=True)._is_native == is_native
+    assert Taped(torch.addmm, [torch.ones(256), *[torch.ones(256, 256)] * 2], compiles=True)._is_native == is_native
 
 
 @pytest.mark.parametrize("index", [-1, 3, 2**40])
-@pytest.mark.parametrize("function", [lambda x, i: x.gather(0, i), lambda x, i: x.scatter_add(0, i, x)])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, i: x.gather(0, i),
+        lambda x, i: x.scatter_add(0, i, x),
+        lambda x, i: x.scatter(0, i, x),
+        lambda x, i: functional.nll_loss(x.expand(2, 3), i),
+    ],
+)
 def test_an_index_out_of_range_is_an_error(function, index):
     taped = Taped(function, [torch.ones(3), torch.tensor([0, 1])], compiles=True)
     with pytest.raises(IndexError):

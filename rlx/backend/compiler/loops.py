@@ -9,6 +9,7 @@ from torch import Tensor
 
 from rlx.backend.compiler.kernel import Kernel
 from rlx.backend.compiler.number import Number, as_number
+from rlx.backend.compiler.support import require, require_disjoint
 
 
 class Plan:
@@ -27,6 +28,8 @@ class Plan:
         tensors = [*several, *(operand for operand in operands if isinstance(operand, Tensor))]
         if not all(tensor.numel() for tensor in tensors):
             return
+        for output in several:
+            require_disjoint(output, (tensor for tensor in tensors if not _is_same_view(tensor, output)))
         kernel = self.kernel()
         with _nest(kernel, tensors) as addresses:
             loaded = map(kernel.load, tensors[len(several) :], addresses[len(several) :], strict=True)
@@ -39,22 +42,30 @@ class Plan:
     def copy(self, output: Tensor, source: Any) -> None:
         self.map(output, lambda x: x, source)
 
-    def sum(self, output: Tensor, formula: Callable[..., Number], *operands: Any) -> Tensor:
+    def sum(self, output: Tensor, formula: Callable[..., Number], *operands: Any, start: Any = 0) -> Tensor:
         """Over the axes along which `output` has size 1."""
-        self.copy(output, 0)
+        self.copy(output, start)
         self.map(output, lambda total, *each: total.plus_in_any_order(formula(*each)), output, *operands)
         return output
 
     def gather(self, output: Tensor, table: Tensor, dim: int, index: Tensor) -> None:
+        require(table.numel())
         kernel = self.kernel()
         with _nest(kernel, [output, index], table, dim) as (target, _, chosen):
             kernel.store(output, target, kernel.load(table, chosen))
 
-    def scatter_add(self, table: Tensor, dim: int, index: Tensor, terms: Tensor) -> None:
+    def scatter(self, table: Tensor, dim: int, index: Tensor, terms: Tensor, adds: bool) -> None:
+        require_disjoint(table, [index, terms])
         kernel = self.kernel()
         terms = terms.as_strided(index.shape, terms.stride())
-        with _nest(kernel, [terms, index], table, dim) as (term, _, chosen):
-            kernel.store(table, chosen, kernel.load(table, chosen) + kernel.load(terms, term))
+        with _nest(kernel, [terms, index], table, dim) as (address, _, chosen):
+            term = kernel.load(terms, address)
+            kernel.store(table, chosen, kernel.load(table, chosen) + term if adds else term)
+
+
+def _is_same_view(a: Tensor, b: Tensor) -> bool:
+    """Then a kernel has one argument for both, and reads each number before it writes it."""
+    return (a.data_ptr(), a.dtype, a.shape, a.stride()) == (b.data_ptr(), b.dtype, b.shape, b.stride())
 
 
 @contextmanager
@@ -87,7 +98,13 @@ def _arranged(shape: tuple[int, ...], strides: Any) -> list[tuple[int, Any]]:
     return axes
 
 
-def scratch(like: Tensor, dims: Sequence[int]) -> Tensor:
-    """Room for a reduction of `like` over these axes, which are kept."""
-    reduced = {dim % like.ndim for dim in dims}
+def scratch(like: Tensor, dims: Sequence[int] | None) -> Tensor:
+    """Room for a reduction of `like` over these axes, which are kept. As in torch, to name none is to name all."""
+    require(like.ndim or not dims)
+    reduced = {dim % like.ndim for dim in dims or range(like.ndim)}
     return like.new_empty([1 if dim in reduced else size for dim, size in enumerate(like.shape)])
+
+
+def along(vector: Tensor, x: Tensor, dim: int) -> Tensor:
+    """Laid along one axis of `x`, to broadcast over the others."""
+    return vector.view(-1, *[1] * (x.ndim - 1)).movedim(0, dim)

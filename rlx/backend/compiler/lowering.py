@@ -16,7 +16,8 @@ from rlx.backend.compiler.kernel import DTYPES, Kernel
 from rlx.backend.compiler.loops import Plan
 from rlx.backend.compiler.machine_code import NativeCall
 from rlx.backend.compiler.number import FLOAT
-from rlx.backend.compiler.operators import OPERATORS, Unsupported, require
+from rlx.backend.compiler.operators import OPERATORS
+from rlx.backend.compiler.support import Unsupported, require
 
 _SIZE_WORTH_THREADS = 500_000  # Native kernels keep to one thread, where torch's need not.
 
@@ -49,6 +50,8 @@ def _kernels_of(operation: Operation) -> list[Kernel]:
     name, plan = op.overloadpacket.__name__.removesuffix("_"), Plan()
     with suppress(Unsupported):
         require(all(tensor.dtype in DTYPES for tensor in tensors))
+        require(not any(tensor._is_zerotensor() or tensor.is_neg() for tensor in tensors))  # Memory lacks their values.
+        require(all(output.numel() for output in outputs if isinstance(output, Tensor)))
         require(torch.get_num_threads() == 1 or _size(name, tensors) < _SIZE_WORTH_THREADS)
         if formula := FORMULAS.get(name):
             _map(plan, formula, operation)
@@ -60,16 +63,15 @@ def _kernels_of(operation: Operation) -> list[Kernel]:
 
 
 def _size(name: str, tensors: list[Tensor]) -> int:
-    if name == "bmm":
-        return tensors[0].numel() * tensors[1].shape[2] // 16  # A product does 16 in the time that a sum does one.
+    if name in {"addmm", "bmm", "mm"}:
+        left, right = tensors[1:3] if name == "addmm" else tensors[:2]
+        return left.numel() * right.shape[-1] // 16  # A product does 16 in the time that a sum does one.
     return max((tensor.numel() for tensor in tensors), default=0)
 
 
 def _map(plan: Plan, formula: Callable[..., Any], operation: Operation) -> None:
-    op, args, kwargs, (output,), _ = operation
+    _, args, kwargs, (output,), _ = operation
     _bind(formula, *args, **kwargs)
-    given = dict(zip((argument.name for argument in op._schema.arguments), args, strict=False))
-    require("_loss" not in op.__name__ or given.get("reduction") == 0)
 
     def with_gaps(*numbers: Any) -> Any:
         remaining = iter(numbers)

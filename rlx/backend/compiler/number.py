@@ -1,6 +1,8 @@
 """Numbers inside a kernel. Arithmetic on them writes LLVM's instructions, with torch's rules for types and NaN."""
 
+import ctypes
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partialmethod
 from typing import Any
@@ -10,7 +12,15 @@ from llvmlite import ir
 BOOL, INTEGER, FLOAT = _KINDS = ir.IntType(1), ir.IntType(64), ir.FloatType()  # In the order of promotion.
 
 _LOG_2_HIGH = 355 / 512  # So short that its product with any exponent is exact.
-_ROUNDER = 1.5 * 2**23 + 127  # A float this large has no fraction, and its low bits are then a biased exponent.
+_WORD = ir.IntType(32)
+_FRACTION_BITS, _EXPONENT_BIAS = 23, 127
+_ROUNDER = 1.5 * 2**23 + 2 * _EXPONENT_BIAS  # A float this large has no fraction, and its low bits are an integer.
+_ROOT_OF_HALF = 0x3F3504F3  # The bits of √½.
+# From Numerical Recipes, lowest order first. Its relative error is below 1.2e-7.
+_ERFC_SERIES = (
+    *(-1.26551223, 1.00002368, 0.37409196, 0.09678418, -0.18628806),
+    *(0.27886807, -1.13520398, 1.48851587, -0.82215223, 0.17087277),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +68,9 @@ class Number:
     def __neg__(self) -> Number:
         return self * -1
 
+    def __invert__(self) -> Number:
+        return Number(self.code, self.code.not_(self.value))
+
     def __abs__(self) -> Number:
         return self.function("fabs") if self.value.type == FLOAT else self.at_least(-self)
 
@@ -90,36 +103,79 @@ class Number:
         arguments = self._promoted(self, *others, least=FLOAT)
         return Number(self.code, call(self.code, f"llvm.{name}.f32", FLOAT, *arguments))
 
+    def sqrt(self) -> Number:
+        return self.function("sqrt")
+
+    # The functions below are written out because the C library's would take one number at a time.
+
     def exp(self) -> Number:
-        power, rest = self.at_least(-88.0).at_most(89.0)._exp_in_parts()
-        return power * (1 + rest)
+        """2ⁿ is applied in halves, since it may be out of range where the result is not. At −176, they are zero."""
+        code, (n, rest) = self.code, self.at_least(-176.0).at_most(89.0)._exp_in_parts()
+        half = code.lshr(n, _WORD(1))
+        power = _power_of_two(code, half)
+        return power.function("fmuladd", rest, power) * _power_of_two(code, code.sub(n, half))
 
     def expm1(self) -> Number:
-        """exp − 1, with no loss of digits near 0. For arguments up to 88."""
-        power, rest = self.at_least(-88.0)._exp_in_parts()
-        return power.function("fmuladd", rest, power - 1)
+        """exp − 1, with no loss of digits near 0."""
+        return 2 * self.at_least(-80.0).at_most(89.0)._half_of_expm1()
 
     def tanh(self) -> Number:
-        grown = (2 * self).at_most(20.0).expm1()
-        return grown / (grown + 2)
+        grown = (2 * self).at_least(-20.0).at_most(20.0)._half_of_expm1()
+        return grown / (grown + 1)
 
-    def _exp_in_parts(self) -> tuple[Number, Number]:
-        """2ⁿ and exp(r) − 1, where this is n log 2 + r. The C library's exp would take one number at a time."""
-        code, word = self.code, ir.IntType(32)
-        rounded = self.function("fmuladd", 1 / math.log(2), _ROUNDER)
-        power = code.bitcast(code.shl(code.bitcast(rounded.value, word), word(23)), FLOAT)
+    def erfc(self) -> Number:
+        t = 1 / (1 + 0.5 * abs(self))
+        tail = t * (t._polynomial(_ERFC_SERIES) - self * self).exp()
+        return (self < 0).choose(2 - tail, tail)
+
+    def log(self) -> Number:
+        """This is 2ⁿ m, with m between √½ and √2, and log m = 2 atanh((m − 1) / (m + 1))."""
+        code, is_subnormal = self.code, self < 2.0**-126
+        bits = code.bitcast((self * is_subnormal.choose(2.0**_FRACTION_BITS, 1.0)).value, _WORD)
+        exponent = code.ashr(code.sub(bits, _WORD(_ROOT_OF_HALF)), _WORD(_FRACTION_BITS))
+        m = Number(code, code.bitcast(code.sub(bits, code.shl(exponent, _WORD(_FRACTION_BITS))), FLOAT))
+        n = Number(code, code.sitofp(exponent, FLOAT)) - is_subnormal.choose(float(_FRACTION_BITS), 0.0)
+        s = (m - 1) / (m + 1)
+        result = n.function("fmuladd", math.log(2), s * (s * s)._polynomial([2 / odd for odd in range(1, 10, 2)]))
+        at_edges = self.equals(0).choose(-math.inf, (self < 0).choose(math.nan, self))
+        return ((self > 0) & (self < math.inf)).choose(result, at_edges)
+
+    def log1p(self) -> Number:
+        """The last term gives back what the sum 1 + x has rounded away."""
+        total = 1 + self
+        return total.log() + ((total > 0) & (total < math.inf)).choose((self - (total - 1)) / total, 0)
+
+    def _half_of_expm1(self) -> Number:
+        """Halved, so that the power of two is in range up to where exp overflows."""
+        n, rest = self._exp_in_parts()
+        power = _power_of_two(self.code, self.code.sub(n, _WORD(_EXPONENT_BIAS + 1)))
+        return power.function("fmuladd", rest, power - 0.5)
+
+    def _exp_in_parts(self) -> tuple[ir.Value, Number]:
+        """This is n log 2 + r. Returns a word whose low bits are n plus twice the exponent's bias, and exp(r) − 1."""
+        code, rounded = self.code, self.function("fmuladd", 1 / math.log(2), _ROUNDER)
         n = rounded - _ROUNDER
         r = n.function("fmuladd", _LOG_2_HIGH - math.log(2), n.function("fmuladd", -_LOG_2_HIGH, self))
-        series = as_number(code, 1 / math.factorial(7))
-        for order in range(6, 0, -1):
-            series = series.function("fmuladd", r, 1 / math.factorial(order))
-        return Number(code, power), series * r
+        series = r._polynomial([1 / math.factorial(order) for order in range(1, 8)])
+        return code.bitcast(rounded.value, _WORD), series * r
+
+    def _polynomial(self, coefficients: Sequence[float]) -> Number:
+        total = as_number(self.code, coefficients[-1])
+        for coefficient in reversed(coefficients[:-1]):
+            total = total.function("fmuladd", self, coefficient)
+        return total
+
+
+def _power_of_two(code: ir.IRBuilder, biased_exponent: ir.Value) -> Number:
+    return Number(code, code.bitcast(code.shl(biased_exponent, _WORD(_FRACTION_BITS)), FLOAT))
 
 
 def as_number(code: ir.IRBuilder, operand: Any) -> Number:
     if isinstance(operand, Number):
         return operand
-    return Number(code, {bool: BOOL, int: INTEGER, float: FLOAT}[type(operand)](operand))
+    if isinstance(operand, float):
+        return Number(code, FLOAT(ctypes.c_float(operand).value))  # Beyond float32's range it is infinite.
+    return Number(code, {bool: BOOL, int: INTEGER}[type(operand)](operand))
 
 
 def call(code: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:

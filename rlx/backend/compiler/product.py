@@ -1,6 +1,6 @@
-"""Batched matrix products, a tile of registers at a time. At these sizes a BLAS call is mostly overhead."""
+"""Matrix products, a tile of registers at a time. At these sizes a BLAS call is mostly overhead."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from llvmlite import ir
@@ -9,33 +9,77 @@ from torch import Tensor
 from rlx.backend.compiler.kernel import Kernel
 from rlx.backend.compiler.loops import Plan
 from rlx.backend.compiler.machine_code import vector_lanes
-from rlx.backend.compiler.number import FLOAT, Number, call
+from rlx.backend.compiler.number import FLOAT, Number, as_number, call
+from rlx.backend.compiler.support import require, require_disjoint
+from rlx.backend.compiler.vectors import QUAD, is_column_major, load_rows, splat, store_rows, vector_type
 
-_TILE_ROWS = 6  # Of two vectors each. With the operands, that fills 16 registers.
-_LANE = ir.IntType(32)
+_WIDEST = 512  # Beyond this, the operands fall out of the cache unless they are cut up, as a BLAS does.
+_DEEPEST = 4096  # The panel is on the stack. A weight's gradient is as deep as the batch is large.
+_LEAST_SUMS = 8  # Vectors in a tile. With fewer, each multiply-add waits for the one before.
 
 
-def multiply(plan: Plan, output: Tensor, left: Tensor, right: Tensor) -> None:
-    if output.shape[2] < 8 and left.stride(2) == right.stride(1) == 1:
+def _mv(plan: Plan, output: Tensor, matrix: Tensor, vector: Tensor) -> None:
+    plan.sum(output[..., None], lambda a, b: a * b, matrix, vector)
+
+
+def _addmm(
+    plan: Plan, output: Tensor, bias: Tensor, left: Tensor, right: Tensor, beta: Any = 1, alpha: Any = 1
+) -> None:
+    require(beta == alpha == 1)
+    _bmm(plan, output[None], left[None], right[None], bias.expand(1, *output.shape))
+
+
+def _bmm(plan: Plan, output: Tensor, left: Tensor, right: Tensor, bias: Tensor | None = None) -> None:
+    (_, rows, columns), depth = output.shape, left.shape[2]
+    require(output.is_floating_point() and 0 < depth <= _DEEPEST and columns <= _WIDEST)
+    # Each panel reads all of `left` again, which a deep one repays only if it is short or is read in order.
+    require(depth <= _WIDEST or rows <= (_WIDEST if left.stride(2) == 1 else _WIDEST // 4))
+    require_disjoint(output, [left, right] if bias is None else [left, right, bias])
+    if min(rows, columns) < 4 and depth >= 16 and left.stride(2) == right.stride(1) == 1:
         # A few dot products for each row, as in a network's last layer.
-        plan.sum(output[:, :, None], lambda a, b: a * b, left[..., None], right[:, None])
-        return
-    output, left, right = min((output, left, right), (output.mT, right.mT, left.mT), key=lambda way: _cycles(*way))
+        start = 0 if bias is None else bias[:, :, None]
+        plan.sum(output[:, :, None], lambda a, b: a * b, left[..., None], right[:, None], start=start)
+    elif _cycles(output, left, right) <= _cycles(output.mT, right.mT, left.mT):
+        _multiply(plan.kernel(), output, left, right, bias)
+    else:
+        _multiply(plan.kernel(), output.mT, right.mT, left.mT, None if bias is None else bias.mT)
 
-    kernel, (batches, rows, columns) = plan.kernel(), output.shape
+
+def _multiply(kernel: Kernel, output: Tensor, left: Tensor, right: Tensor, bias: Tensor | None) -> None:
+    batches, rows, columns = output.shape
     with kernel.loop(0, batches) as batch:
         for column, width in _blocks(kernel, columns, 2 * vector_lanes()):
             panel = _pack(kernel, right, batch, column, width)
-            for row, height in _blocks(kernel, rows, _TILE_ROWS):
-                tile = [row + offset for offset in range(height)]
-                for own, sums in zip(tile, _products(kernel, left, batch, tile, panel), strict=True):
-                    _store(kernel, output, (batch, own, column), width, sums)
+            for row, height in _blocks(kernel, rows, _tile_height(rows, width)):
+                sums = _products(kernel, left, batch, [row + offset for offset in range(height)], panel)
+                if bias is not None:
+                    biases = load_rows(kernel, bias, (batch, row, column), height, width)
+                    sums = list(map(kernel.code.fadd, sums, biases, strict=True))
+                store_rows(kernel, output, (batch, row, column), sums, width)
 
 
 def _cycles(output: Tensor, left: Tensor, right: Tensor) -> float:
-    """Roughly. A row that does not lie together in memory is moved one number at a time."""
-    moved = sum(tensor.numel() for tensor in (output, right) if tensor.stride(2) != 1)
-    return moved + left.numel() * max(output.shape[2] / 16, 1)
+    """Roughly, to choose between a product and its transpose."""
+
+    def to_move(matrices: Tensor) -> float:
+        return matrices.numel() * (1 / 8 if matrices.stride(2) <= 1 else 1 / 3 if is_column_major(matrices) else 1)
+
+    (batches, rows, columns), depth = output.shape, left.shape[2]
+    panels, rest = divmod(columns, 2 * vector_lanes())
+    steps = panels * _steps(rows, 2 * vector_lanes()) + (_steps(rows, rest) if rest else 0)
+    return to_move(output) + to_move(right) + batches * depth * steps / 2
+
+
+def _tile_height(rows: int, width: int) -> int:
+    """Twelve vectors of sums and their operands fill 16 registers. A lower tile may leave a better remainder."""
+    return min((6, 5, 4) if width > vector_lanes() else (8,), key=lambda height: _steps(rows, width, height))
+
+
+def _steps(rows: int, width: int, height: int | None = None) -> int:
+    """The time for one term of a panel's sums, in multiply-adds. Each tile also loads its operands."""
+    height, vectors = height or _tile_height(rows, width), -(-width // vector_lanes())
+    whole, rest = divmod(rows, height)
+    return sum(count * (max(size * vectors, _LEAST_SUMS) + 1) for count, size in ((whole, height), (rest > 0, rest)))
 
 
 def _blocks(kernel: Kernel, total: int, size: int) -> Iterator[tuple[Any, int]]:
@@ -48,19 +92,13 @@ def _blocks(kernel: Kernel, total: int, size: int) -> Iterator[tuple[Any, int]]:
 
 
 def _pack(kernel: Kernel, right: Tensor, batch: Number, column: Any, width: int) -> ir.Value:
-    """These columns as vectors that lie end to end, where they stay in the first cache. Zeros fill the vectors up."""
-    code, vector = kernel.code, ir.VectorType(FLOAT, 1 << (width - 1).bit_length())
+    """These columns as vectors that lie end to end, where they stay in the first cache."""
+    code = kernel.code
     with code.goto_entry_block():
-        panel = code.alloca(vector, right.shape[1])
-    with kernel.loop(0, right.shape[1]) as inner:
-        if right.stride(2) == 1 and width == len(vector):
-            terms = code.load(kernel.address(right, (batch, inner, column)), typ=vector, align=4)
-        else:
-            terms = vector(None)
-            for lane in range(width):
-                term = kernel.load(right, kernel.address(right, (batch, inner, column + lane)))
-                terms = code.insert_element(terms, term.value, _LANE(lane))
-        code.store(terms, code.gep(panel, [inner.value]))
+        panel = code.alloca(vector_type(width), right.shape[1])
+    for inner, height in _blocks(kernel, right.shape[1], QUAD if is_column_major(right) else 1):
+        for offset, terms in enumerate(load_rows(kernel, right, (batch, inner, column), height, width)):
+            code.store(terms, code.gep(panel, [as_number(code, inner + offset).value]))
     return panel
 
 
@@ -70,17 +108,15 @@ def _products(kernel: Kernel, left: Tensor, batch: Number, rows: list[Any], pane
     with kernel.loop(0, left.shape[2]) as inner:
         terms = code.load(code.gep(panel, [inner.value]))
         for row, total in zip(rows, sums, strict=True):
-            factor = kernel.load(left, kernel.address(left, (batch, row, inner))).value
-            lone = code.insert_element(vector(None), factor, _LANE(0))
-            spread = code.shuffle_vector(lone, lone, ir.VectorType(_LANE, len(vector))(None))
-            code.store(call(code, f"llvm.fmuladd.v{len(vector)}f32", vector, spread, terms, code.load(total)), total)
+            factor = splat(code, code.load(kernel.address(left, (batch, row, inner)), typ=FLOAT), vector)
+            code.store(call(code, f"llvm.fmuladd.v{len(vector)}f32", vector, factor, terms, code.load(total)), total)
     return [code.load(total) for total in sums]
 
 
-def _store(kernel: Kernel, output: Tensor, start: tuple[Any, Any, Any], width: int, sums: ir.Value) -> None:
-    code, (batch, row, column) = kernel.code, start
-    if output.stride(2) == 1 and width == len(sums.type):
-        code.store(sums, kernel.address(output, start), align=4)
-    else:
-        for lane in range(width):
-            code.store(code.extract_element(sums, _LANE(lane)), kernel.address(output, (batch, row, column + lane)))
+PRODUCTS: dict[str, Callable[..., object]] = {
+    "addmm.default": _addmm,
+    "bmm.default": _bmm,
+    "dot": _mv,
+    "mm.default": lambda plan, output, left, right: _bmm(plan, output[None], left[None], right[None]),
+    "mv": _mv,
+}
