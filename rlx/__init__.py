@@ -4,21 +4,53 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from rlx.algorithms.deep import Choice
+    from rlx.algorithms.dqn import DQN
+    from rlx.algorithms.off_policy import OffPolicy
+    from rlx.algorithms.policy_gradient import OnPolicy
     from rlx.api import resume, train
+    from rlx.backend import Adam, Loss
     from rlx.core.errors import UsageError
+    from rlx.core.schedules import Schedule
     from rlx.inference.policy import Policy, load_policy
+    from rlx.rules.q_learning import greedy, value_of
     from rlx.run.result import RunResult
 
-__all__ = ["Policy", "RunResult", "UsageError", "load_policy", "resume", "train"]
+__all__ = [
+    "DQN",
+    "Adam",
+    "Choice",
+    "Loss",
+    "OffPolicy",
+    "OnPolicy",
+    "Policy",
+    "RunResult",
+    "Schedule",
+    "UsageError",
+    "greedy",
+    "load_policy",
+    "resume",
+    "train",
+    "value_of",
+]
 
 # Imported on first use, so that `rlx --help` does not wait for torch.
 _HOMES = {
+    "Adam": "rlx.backend",
+    "Choice": "rlx.algorithms.deep",
+    "DQN": "rlx.algorithms.dqn",
+    "Loss": "rlx.backend",
+    "OffPolicy": "rlx.algorithms.off_policy",
+    "OnPolicy": "rlx.algorithms.policy_gradient",
     "Policy": "rlx.inference.policy",
     "RunResult": "rlx.run.result",
+    "Schedule": "rlx.core.schedules",
     "UsageError": "rlx.core.errors",
+    "greedy": "rlx.rules.q_learning",
     "load_policy": "rlx.inference.policy",
     "resume": "rlx.api",
     "train": "rlx.api",
+    "value_of": "rlx.rules.q_learning",
 }
 
 

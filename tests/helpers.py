@@ -101,6 +101,18 @@ def parts_of(*overrides):
     return parts
 
 
+def stack_of(algorithm, name=None):
+    """One of its networks for all seeds: by default, the first."""
+    return algorithm.backend.stacks[name or next(iter(algorithm.backend.stacks))]
+
+
+def watch_batches(algorithm):
+    """From now on, its first update notes each batch instead of learning."""
+    batches = []
+    algorithm.backend.updates[0]._step = lambda batch, *others: batches.append(batch)
+    return batches
+
+
 def advanced(algorithm, steps):
     while algorithm.steps < steps:
         algorithm.iterate(steps)
@@ -174,7 +186,8 @@ def weights(run, seed=0, which="last"):
 
 def assert_same_run(one, other, seeds=1):
     state, other_state = final_state(one), final_state(other)
-    assert [key for key in state | other_state if state.get(key) != other_state.get(key)] == []
+    differing = [key for key in state | other_state if state.get(key) != other_state.get(key)]
+    assert not differing, differing
     for seed in range(seeds):
         assert rows(one, seed) == rows(other, seed)
         assert np.array_equal(weights(one, seed, "best"), weights(other, seed, "best"))

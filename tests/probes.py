@@ -280,8 +280,6 @@ class Regularised(nn.Module):
 
 
 class Recorded(nn.Sequential):
-    recordable = True
-
     def __init__(self, input_shape):
         super().__init__(nn.Linear(input_shape[0], 16), nn.BatchNorm1d(16), nn.Dropout(0.3), nn.Tanh())
 

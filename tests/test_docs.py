@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 from torch import nn
 
-import rlx
 from rlx.algorithms.base import Algorithm
 from rlx.config.catalog import Catalog
 from rlx.config.compose import compose, values_of
@@ -18,7 +17,7 @@ from rlx.core.imports import importing_from
 from rlx.envs.task import Task
 from rlx.run.changes import CHANGEABLE
 
-from helpers import ROOT, assert_same_run
+from helpers import ROOT, assert_same_run, summary
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 pages = pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.stem)
@@ -99,10 +98,26 @@ def test_every_algorithm_and_study_is_in_the_manual():
     assert f"{len(Catalog().options('algo'))} algorithms" in (ROOT / "README.md").read_text()
 
 
-def test_the_example_algorithm_learns_resumes_and_exports(cli):
+@pytest.mark.parametrize(
+    ("number", "steps", "threshold"), [(0, 200_000, 400), (1, 7_000, -400), (2, 40_000, 400)], ids=["dqn", "td3", "ppo"]
+)
+def test_an_example_algorithm_compiles_learns_resumes_and_exports(number, steps, threshold, cli):
     write_files_of(page := ROOT / "docs/new-algorithm.md")
-    (command,) = commands_of(page)
-    assert cli(*command, "run_dir=straight")[0] == cli(*command, "run_dir=stopped", "steps=20_000")[0] == 0
-    assert rlx.resume("stopped", "steps=50_000", quiet=True).objective > 200
-    assert_same_run(Path("straight"), Path("stopped"), seeds=3)
-    assert cli("export", "straight")[0] == 0
+    settings = [*commands_of(page)[number], f"steps={steps}", "seeds=2", "compile=true", "eval.episodes=5"]
+    status, output = cli(*settings, "run_dir=run")
+    assert (status, "eager" in output) == (0, False)
+    assert min(summary("run", seed)["best_return"] for seed in range(2)) > threshold
+    assert cli("export", "run")[0] == 0
+
+    short = [*settings, "steps=1600", "algo.lr_schedule.steps=1600" if number != 1 else "seed=0", "log.every=400"]
+    short += ["algo.epsilon.steps=1000", "algo.head_start=0"] * (number == 0) + ["eval.every=400", "eval.episodes=1"]
+    assert cli(*short, "run_dir=straight")[0] == cli(*short, "run_dir=stopped", "steps=1200")[0] == 0
+    assert cli("resume", "stopped", "steps=1600")[0] == 0
+    assert_same_run(Path("straight"), Path("stopped"), seeds=2)
+
+
+def test_munchausen_dqn_is_short_and_uses_public_names_alone():
+    write_files_of(ROOT / "docs/new-algorithm.md")
+    source = Path("munchausen.py").read_text()
+    assert len(source.splitlines()) <= 25
+    assert re.findall(r"\brlx\.|\._[a-z]", source) == []

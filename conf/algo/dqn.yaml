@@ -12,8 +12,8 @@ algo:
   dueling: false        # mean (or true), or max: what is subtracted from the advantages.
   distribution: none    # Or categorical, or quantile: learn the whole distribution of the return.
   atoms: 51             # Of a distribution.
-  v_min: -100.0         # categorical: the lowest and the highest return.
-  v_max: 100.0
+  v_min: null           # categorical: the lowest and the highest return. null starts at ∓100, and widens as needed.
+  v_max: null
   kappa: 1.0            # quantile: the error at which the Huber loss turns linear.
   heads: 1              # Above 1, one head acts for a whole episode, and the heads vote in evaluation.
   mask_probability: 1.0 # That a head may learn from a transition.

@@ -3,23 +3,30 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rlx.backend import Backend
+from rlx.backend.attributes import OwnAttributes
+from rlx.backend.runtime import Execution, Runtime
 from rlx.backend.stacked_module import StackedModule
 from rlx.core.component import Component
 from rlx.core.errors import UsageError
 from rlx.core.state import Stateful
+from rlx.core.streams import Streams
 from rlx.core.types import Array, Metrics, Unit
 from rlx.envs.collector import Collector
 from rlx.envs.rewards import RewardRule
 from rlx.envs.task import Task
+from rlx.envs.views import View
 from rlx.evaluation.episodes import Evaluator
 from rlx.networks.memory import refuse_large_batch
 from rlx.networks.table import Table
+from rlx.networks.torso import Network
 
 _SMALL_BATCH = 4_096
 
@@ -36,14 +43,18 @@ class Setup:
     rewards: RewardRule
     device: torch.device
     threads: int  # The most that it may use.
-    compiles: bool
+    execution: Execution
+    is_users: bool  # The algorithm or the network is a user's own.
     episodes: int | None  # The budget, if there is one in episodes.
     only_episodes: bool  # There is none in steps, so an algorithm that can may count episodes instead.
     trains: bool  # False where it is built only to hold a saved policy.
 
-    def stack(self, make_module: Callable[[], nn.Module]) -> StackedModule:
-        """A new module for each seed."""
-        return StackedModule.initialise(make_module, self.seeds, self.device, compiles=self.compiles)
+    def backend(self, algorithm: Algorithm) -> Backend:
+        return Backend(Runtime(algorithm, self.seeds, self.device, self.execution, is_users=self.is_users))
+
+    def make_network(self, outputs: int, *, extra_inputs: int = 0) -> nn.Module:
+        """The config's network with a linear head. It takes observations, and then `extra_inputs` more numbers."""
+        return Network(self.task, self.make_torso, outputs, extra_inputs)
 
     def refuse_large_batch(self, stack: StackedModule, rows: int, settings: str = "algo.batch_size") -> None:
         """`rows` are each seed's. A small batch is not worth the trial pass."""
@@ -80,18 +91,40 @@ class ValueTable(NamedTuple):
 
 
 class Algorithm(Stateful, ABC):
-    """Trains all seeds together, inside `with algorithm:`. Arrays of metrics have one entry for each seed."""
+    """Trains all seeds together, inside `with algorithm:`. Arrays of metrics have one entry for each seed.
 
+    A checkpoint holds what each class of it lists in `saved`, and all the data that a user's subclass keeps.
+    """
+
+    saved: ClassVar[tuple[str, ...]] = ("steps",)
     gamma: float
     steps = 0  # Used so far by each seed, in `unit`.
     unit: Unit = "steps"
     stride = 1  # `steps` grows by multiples of this.
     collector: Collector | None = None
     predicts_values = True
-    trains_teams = False  # It takes tasks with several agents, and no others.
-    plays_matches = False  # It is measured against an opponent of the user's choice, and not by `act`.
     has_converged = False
     torch_users = 1  # Threads that run torch at the same time, and so share the cores.
+
+    @classmethod
+    def check_task(cls, name: str, task: Task) -> None:
+        """Refuse a kind of task that `algo=name` is not for."""
+        if task.agent_names:
+            raise UsageError(
+                f"algo={name} is not for agents that act at once, as in {task.name}. Use {task.suggested_algorithms}."
+            )
+
+    @property
+    def schedule_step(self) -> int:
+        return self.steps
+
+    def saved_names(self) -> list[str]:
+        declared = (name for cls in reversed(type(self).__mro__) for name in vars(cls).get("saved", ()))
+        return [*dict.fromkeys(declared), "_own"]
+
+    @cached_property
+    def _own(self) -> OwnAttributes:
+        return OwnAttributes(self, self.saved_names())
 
     def __enter__(self) -> None:
         if self.collector:
@@ -103,7 +136,7 @@ class Algorithm(Stateful, ABC):
 
     @abstractmethod
     def iterate(self, until: int) -> None:
-        """Work for a moment, and advance `steps`. The loop has something to do at step `until`."""
+        """Collect, learn what is due, and advance `steps`. The loop has something to do at step `until`."""
 
     @abstractmethod
     def act(self, observation: Array, action_mask: Array | None) -> tuple[Array, Array]:
@@ -115,7 +148,7 @@ class Algorithm(Stateful, ABC):
 
     @abstractmethod
     def actor(self, seed_index: int) -> nn.Module:
-        """One seed's policy alone: observations and legal actions in; the action and every action's score out."""
+        """One seed's policy alone: observations and action masks in; the action and every action's score out."""
 
     @abstractmethod
     def report(self) -> Metrics:
@@ -123,11 +156,15 @@ class Algorithm(Stateful, ABC):
 
     @abstractmethod
     def faults(self) -> dict[int, str]:
-        """Why seeds cannot go on, by their position in the run."""
+        """Why seeds cannot go on, by their index in the run."""
 
     @abstractmethod
     def nbytes(self, steps: int | None = None) -> int:
         """Roughly the size of the state, in memory or in a checkpoint: at its largest, or after `steps`."""
+
+    def policy_networks(self) -> dict[str, StackedModule]:
+        """Those whose plain attributes a policy file holds too."""
+        return {}
 
     def update_cost(self) -> int:
         """Roughly the multiplications in one forward pass of an update, to choose a thread count by."""
@@ -173,15 +210,30 @@ class Algorithm(Stateful, ABC):
         return None
 
 
+class PlaysMatches(Algorithm):
+    """One that is measured against an opponent of the user's choice, and not by `act`."""
+
+
+class ActsForAgents(Algorithm):
+    """One for agents that act at once. An observation is the team's row, and an action is the joint one."""
+
+    @classmethod
+    def check_task(cls, name: str, task: Task) -> None:
+        if not task.agent_names:
+            raise UsageError(
+                f"algo={name} trains several agents that act at once, and {task.name} has no such agents. "
+                f"Use {task.suggested_algorithms}, or an environment such as env=simple_spread."
+            )
+
+    @abstractmethod
+    def act(self, observation: Array, action_mask: Array | None, streams: Streams | None = None) -> tuple[Array, Array]:
+        """With `streams`, the actions are drawn."""
+
+    @abstractmethod
+    def agent(self, number: int, seed_index: int) -> tuple[View, nn.Module]:
+        """What one agent's actor sees, and that actor alone."""
+
+
 def split_by_seed(seeds: int, *rows: Array | None) -> list[Any]:
     """From [seeds × n, ...] to [seeds, n, ...]. None passes through."""
     return [x if x is None else x.reshape(seeds, -1, *x.shape[1:]) for x in rows]
-
-
-def diverged(losses: Array) -> dict[int, str]:
-    """The faults of the seeds, which lie on the first axis, whose losses are not all finite."""
-    finite = np.isfinite(losses)
-    if finite.all():
-        return {}
-    seed_indices = np.flatnonzero(~finite.reshape(len(finite), -1).all(axis=1)).tolist()
-    return dict.fromkeys(seed_indices, "the loss is not finite; try a lower algo.lr or reward.scale")

@@ -1,65 +1,51 @@
 """Runs a function from a CUDA graph, which launches all its kernels at once."""
 
 import weakref
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
 
 import torch
-from torch import Tensor
 
-from rlx.backend.stacked_module import StackedModule
+from rlx.backend.turns import unchecked_distributions
 from rlx.core.worker import WORKERS_PAUSED, is_worker_thread
 
 _PLAIN_CALLS = 3  # In these, cuDNN and cuBLAS choose kernels and take workspace, which a capture forbids.
-_AWAITING_CAPTURE: weakref.WeakSet[Graphed[Any]] = weakref.WeakSet()
+_AWAITING_CAPTURE: weakref.WeakSet[Graphed] = weakref.WeakSet()
 
 
-def can_capture(stack: StackedModule) -> bool:
-    """A user's module may keep state in Python, which a graph would leave out, unless it says otherwise."""
-    homes = (type(module).__module__ for module in stack.modules[0].modules())
-    return stack.recordable or all(home.startswith(("rlx.", "torch.nn.")) for home in homes)
+class Graphed:
+    """A function that reads and writes the same tensors each time. A call does its work just once."""
 
-
-class Graphed[Result]:
-    """A function of the tensors in `places`. A call fills those with its inputs, and does the work just once."""
-
-    def __init__(self, function: Callable[..., Result], places: Sequence[Tensor | None]) -> None:
-        self._function, self._places = function, places
-        self._device = next(place.device for place in places if place is not None)
-        self._stream = torch.cuda.Stream(self._device)
+    def __init__(self, function: Callable[[], object], device: torch.device) -> None:
+        self._function, self._device = unchecked_distributions()(function), device
+        self._stream = torch.cuda.Stream(device)
         self._graph: torch.cuda.CUDAGraph | None = None
         self._calls = 0
 
-    def __call__(self, inputs: Sequence[Any]) -> Result:
-        for place, values in zip(self._places, inputs, strict=True):
-            if place is not None:
-                # CUDA has taken its copy of unpinned memory by the time this returns.
-                place.copy_(torch.as_tensor(values), non_blocking=True)
+    def __call__(self) -> None:
         self._calls += 1
         if self._calls > _PLAIN_CALLS and not self._graph:
             _AWAITING_CAPTURE.add(self)
-        # Torch forbids any other use of the GPU during a capture, so the main thread does all, while helpers wait.
+        # Torch forbids any other use of the GPU during a capture, so the main thread does all, while workers wait.
         if _AWAITING_CAPTURE and not is_worker_thread():
             with WORKERS_PAUSED:
                 while _AWAITING_CAPTURE:
                     _AWAITING_CAPTURE.pop()._capture()
         with torch.cuda.device(self._device):
-            if not self._graph:
-                return self._run_plainly()
-            self._graph.replay()
-        return self._result
+            if self._graph:
+                self._graph.replay()
+            else:
+                self._run_plainly()
 
-    def _run_plainly(self) -> Result:
+    def _run_plainly(self) -> None:
         """On the stream that will capture, so that autograd and the workspaces belong to it."""
         self._stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(self._stream):
-            result = self._function(*self._places)
+            self._function()
         torch.cuda.current_stream().wait_stream(self._stream)
-        return result
 
     def _capture(self) -> None:
         """This runs nothing."""
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.device(self._device), torch.cuda.graph(graph, stream=self._stream):
-            self._result = self._function(*self._places)
+            self._function()
         self._graph = graph

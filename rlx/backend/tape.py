@@ -1,11 +1,11 @@
 """Records the kernels that a function runs, to run them again without the function.
 
-A small network's update is bound by Python, autograd and vmap, not by arithmetic. A tape is to the
-CPU what a CUDA graph is to a GPU, on the same terms: fixed shapes, and no value read back. Every
-tensor keeps its place in memory, so views cost nothing and each kernel writes where it wrote before.
+A small network's update is bound by Python and autograd, not by arithmetic. A tape is to the CPU what a CUDA
+graph is to a GPU, on the same terms: fixed shapes, and no value read back. Every tensor keeps its place in
+memory, so views cost nothing and each kernel writes where it wrote before.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -13,49 +13,25 @@ import torch
 from torch import Tensor
 from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 
-from rlx.backend.compiler.lowering import Operation, lower
-from rlx.backend.compiler.machine_code import NativeCall
-from rlx.core.errors import UsageError
+from rlx.backend.compiler.lowering import Operation
+from rlx.backend.stacking import row_bytes
 
-
-class Taped[Result]:
-    """A function, recorded on the tensors in `places`. A call fills those with its inputs, and replays it."""
-
-    def __init__(self, function: Callable[..., Result], places: Sequence[Tensor | None], compiles: bool) -> None:
-        with Tape() as tape:
-            self._result = function(*places)
-        # Compiled code rounds in its own way. A resumed run records anew, so even the first call must be a replay.
-        tape.rewind()
-        self._calls = lower(tape.operations) if compiles else [operation.call for operation in tape.operations]
-        self._is_native = all(isinstance(call, NativeCall) for call in self._calls)
-        self._arrays = [(number, place.numpy()) for number, place in enumerate(places) if place is not None]
-
-    def __call__(self, inputs: Sequence[Any]) -> Result:
-        for number, array in self._arrays:
-            values = inputs[number]
-            array[...] = values.numpy() if type(values) is Tensor else values
-        if self._is_native:
-            self._replay()
-        else:
-            with torch.inference_mode():
-                self._replay()
-        return self._result
-
-    def _replay(self) -> None:
-        for call in self._calls:
-            call()
+READS_A_VALUE = "Python code reads a tensor's value"
+_VALUE_TAGS = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+_aten = torch.ops.aten
 
 
 class Tape(TorchDispatchMode):
-    """Inside `with tape:` code runs as usual, and leaves the `operations` that repeat it."""
+    """Inside `with tape:` code runs as usual, and leaves the `operations` that repeat it, unless an `obstacle`."""
 
     def __init__(self) -> None:
         super().__init__()
         self.operations: list[Operation] = []
-        self._known: set[int] = set()  # Storages, by address.
-        self._undoings: list[Callable[[], Any]] = []
+        self.obstacle: str | None = None
+        self.is_random = False
+        self._made: set[int] = set()  # Storages, by address.
+        self._found: dict[int, tuple[Tensor, Tensor]] = {}  # Each of the others as a vector, and a copy of that.
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -64,41 +40,104 @@ class Tape(TorchDispatchMode):
     def __torch_dispatch__(
         self, op: OpOverload, types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
-        if {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(op.tags):
-            raise UsageError(f"A recordable network cannot use {op}, which reads a value. Unset `recordable`.")
-        if op is torch.ops.aten.lift_fresh.default:
-            op = torch.ops.aten.clone.default  # A literal tensor, which later kernels may overwrite.
-        self._prepare_to_undo(op, (args, kwargs))
-        result = op(*args, **kwargs or {})
+        kwargs = kwargs or {}
+        self.obstacle = self.obstacle or self._obstacle_in(op, args, kwargs)
+        if self.obstacle:
+            return op(*args, **kwargs)
+        if op is _aten.lift_fresh.default:
+            op = _aten.clone.default  # A literal tensor, which later kernels may overwrite.
+        self.is_random |= torch.Tag.nondeterministic_seeded in op.tags
+        inputs = {_address(tensor): tensor for tensor in tensors_in((args, kwargs))}
+        # Every input is copied, since some operators, such as BatchNorm's, write to one without saying so.
+        for address in inputs.keys() - self._made - self._found.keys():
+            whole = inputs[address].new_empty(0).set_(inputs[address].untyped_storage())
+            self._found[address] = whole, whole.clone()
+
+        result = op(*args, **kwargs)
+        results = list(result) if isinstance(result, tuple | list) else [result] * bool(op._schema.returns)
         # Aliases keep today's shapes, whatever is later done to the originals in place.
-        results = tree_leaves(result) if op._schema.returns else []
-        args, kwargs, outputs = tree_map_only(Tensor, Tensor.detach, (args, kwargs or {}, results))
-        if op._schema.is_mutable:
-            if torch.Tag.inplace_view not in op.tags:
-                self.operations.append(Operation(op, args, kwargs, outputs, partial(op._op, *args, **kwargs)))
-        elif not (made := _storages(outputs).keys()) <= _storages(args).keys():
-            self.operations.append(Operation(op, args, kwargs, outputs, _writing_to(outputs, op, args, kwargs)))
-            self._known |= made
+        args, kwargs, outputs = map_tensors(Tensor.detach, (args, kwargs, results))
+        made = {_address(tensor) for tensor in tensors_in(outputs)} - inputs.keys()
+        self._made |= made
+        if made or (op._schema.is_mutable and torch.Tag.inplace_view not in op.tags):
+            self.operations.append(operation(op, args, kwargs, outputs))
         return result
 
-    def _prepare_to_undo(self, op: OpOverload, inputs: Any) -> None:
-        """Every input is copied, since some operators, such as BatchNorm's, write to one without saying so."""
-        for address, storage in _storages(inputs).items():
-            if address not in self._known:
-                self._known.add(address)
-                self._undoings.append(partial(storage.copy_, storage.clone()))
-        if torch.Tag.nondeterministic_seeded in op.tags:
-            self._undoings.append(partial(torch.set_rng_state, torch.get_rng_state()))
+    def _obstacle_in(self, op: OpOverload, args: Any, kwargs: dict[str, Any]) -> str | None:
+        is_plain_index = op is _aten.index.Tensor and all(i is None or i.dtype == torch.int64 for i in args[1])
+        if _VALUE_TAGS & set(op.tags) and not is_plain_index:
+            is_shape = torch.Tag.dynamic_output_shape in op.tags
+            return "a tensor's shape depends on values" if is_shape else READS_A_VALUE
+        if any(isinstance(value, torch.Generator) for value in (*args, *kwargs.values())):
+            return "it draws from a torch.Generator of its own"
+        if any(tensor.layout != torch.strided for tensor in tensors_in((args, kwargs))):
+            return "it uses a sparse tensor"
+        if any(not row_bytes(x) and _address(x) not in self._made and x.numel() for x in written_by(op, args, kwargs)):
+            return "it writes to a tensor that belongs to no network"
+        return None
 
     def rewind(self) -> None:
-        """Put back what the recording changed."""
-        while self._undoings:
-            self._undoings.pop()()
+        """Put back all that was there before the recording."""
+        for whole, before in self._found.values():
+            whole.copy_(before)
+
+    def changes(self) -> list[Tensor]:
+        """By how much each of those tensors now differs."""
+        return [whole.float() - before.float() for whole, before in self._found.values()]
+
+    def needed(self) -> list[Operation]:
+        """The operations without those whose results nothing uses."""
+        live, kept = set(self._found), []
+        for item in reversed(self.operations):
+            inputs = set(map(_address, tensors_in((item.args, item.kwargs))))
+            targets = set(map(_address, written(item)))
+            has_other_effect = torch.Tag.nondeterministic_seeded in item.op.tags or "batch_norm" in item.op.__name__
+            if (targets & live or has_other_effect or not targets) and "empty" not in item.op.__name__:
+                live |= inputs
+                kept.append(item)
+        return kept[::-1]
 
 
-def _storages(tree: Any) -> dict[int, torch.UntypedStorage]:
-    storages = (leaf.untyped_storage() for leaf in tree_leaves(tree) if isinstance(leaf, Tensor))
-    return {storage.data_ptr(): storage for storage in storages}
+def tensors_in(tree: Any) -> Iterator[Tensor]:
+    for item in tree.values() if isinstance(tree, dict) else tree:
+        if isinstance(item, Tensor):
+            yield item
+        elif isinstance(item, tuple | list | dict):
+            yield from tensors_in(item)
+
+
+def map_tensors(function: Callable[[Tensor], Any], tree: Any) -> Any:
+    if isinstance(tree, Tensor):
+        return function(tree)
+    if isinstance(tree, dict):
+        return {name: map_tensors(function, item) for name, item in tree.items()}
+    if isinstance(tree, tuple | list):
+        return getattr(tree, "_make", type(tree))([map_tensors(function, item) for item in tree])
+    return tree
+
+
+def written_by(op: OpOverload, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Tensor]:
+    """The arguments that it says it writes to."""
+    if not op._schema.is_mutable:
+        return []
+    given = dict(zip((argument.name for argument in op._schema.arguments), args, strict=False)) | kwargs
+    # Adam leaves the clipped gradients behind, which nothing reads.
+    names = [item.name for item in op._schema.arguments if item.is_write and item.name != "grads"]
+    return list(tensors_in([given.get(name) for name in names]))
+
+
+def written(item: Operation) -> list[Tensor]:
+    return written_by(item.op, item.args, item.kwargs) or list(tensors_in(item.outputs))
+
+
+def operation(op: OpOverload, args: Any, kwargs: Any, outputs: list[Any]) -> Operation:
+    is_in_place = op._schema.is_mutable and all(result.alias_info for result in op._schema.returns)
+    call = partial(op._op, *args, **kwargs) if is_in_place else _writing_to(outputs, op, args, kwargs)
+    return Operation(op, args, kwargs, outputs, call)
+
+
+def _address(tensor: Tensor) -> int:
+    return tensor.untyped_storage().data_ptr()
 
 
 def _writing_to(outputs: list[Any], op: OpOverload, args: Any, kwargs: Any) -> Callable[[], Any]:
@@ -110,7 +149,7 @@ def _writing_to(outputs: list[Any], op: OpOverload, args: Any, kwargs: Any) -> C
     def compute_and_copy() -> None:
         result = op(*args, **kwargs)
         for output, value in zip(outputs, [result] if isinstance(result, Tensor) else result, strict=True):
-            if output is not None:
+            if isinstance(output, Tensor):
                 output.copy_(value)
 
     return compute_and_copy

@@ -40,6 +40,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
+    from rlx.algorithms.base import PlaysMatches
     from rlx.config.compose import values_of
     from rlx.config.schema import LoadOptions
     from rlx.config.validate import check_options
@@ -50,7 +51,7 @@ def run(arguments: Namespace) -> int:
     values = {key.removeprefix("eval."): value for key, value in values_of(arguments.settings).items()}
     which = check_options(LoadOptions, {key: values[key] for key in values.keys() & LoadOptions.model_fields})
     policy = load_policy(arguments.run, which.seed, which.checkpoint, which.device)
-    if policy.parts.algorithm.plays_matches:
+    if isinstance(policy.parts.algorithm, PlaysMatches):
         from rlx.cli.match import report_match
 
         report_match(policy, values)

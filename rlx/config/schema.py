@@ -54,7 +54,7 @@ class Config(Section):
     stop_at_return: float | None
     device: str
     threads: Annotated[int, Field(ge=1, le=1024)] | Literal["auto"]
-    compile: bool | Literal["auto"] = False
+    compile: bool | Literal["auto", "eager"] = False
     run_dir: str | None
     algo: dict[str, Any]
     env: dict[str, Any]

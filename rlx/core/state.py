@@ -1,5 +1,6 @@
 """What a checkpoint holds: each part names its state once, and one walk saves or restores it."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -15,8 +16,28 @@ class Stateful:
 
     saved: ClassVar[tuple[str, ...]] = ()
 
+    def get_state(self) -> Any:
+        return {name: snapshot(getattr(self, name)) for name in self.saved_names()}
+
+    def set_state(self, stored: Any) -> None:
+        for name in self.saved_names():
+            current = getattr(self, name)
+            if (new := restore(current, stored[name])) is not current:
+                setattr(self, name, new)
+        self.restored()
+
+    def saved_names(self) -> Iterable[str]:
+        return self.saved
+
     def restored(self) -> None:
         """Rebuild whatever follows from the saved attributes."""
+
+
+@dataclass(frozen=True)
+class Deferred:
+    """Stands for stored state that can be read only with the live part at hand."""
+
+    given: Callable[[Any], Any]
 
 
 @dataclass(frozen=True)
@@ -41,7 +62,7 @@ def snapshot(value: Any) -> Any:
     """A tree of plain data and arrays. The arrays are the live ones, so write them out before training on."""
     match value:
         case Stateful():
-            return {name: snapshot(getattr(value, name)) for name in value.saved}
+            return value.get_state()
         case _ if _is_tensor(value):
             return value.numpy(force=True)
         case np.random.Generator():
@@ -59,12 +80,10 @@ def restore(value: Any, stored: Any) -> Any:
     The arrays in `stored` are still on disk, and offer `read()` and `read_into(array)`.
     """
     match value, stored:
+        case _, Deferred():
+            return restore(value, stored.given(value))
         case Stateful(), _:
-            for name in value.saved:
-                current = getattr(value, name)
-                if (new := restore(current, stored[name])) is not current:
-                    setattr(value, name, new)
-            value.restored()
+            value.set_state(stored)
         case np.random.Generator(), _:
             value.bit_generator.state = stored
         case np.ndarray(), _:

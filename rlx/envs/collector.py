@@ -1,7 +1,8 @@
 """The training environments of all seeds: steps them, restarts finished episodes and keeps the score."""
 
 import logging
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from rlx.envs.rewards import RewardRule
 from rlx.envs.task import Task
 
 log = logging.getLogger(__name__)
+
+_LONGEST_ROLLOUT_SECONDS = 0.05
 
 
 class Step(NamedTuple):
@@ -57,7 +60,7 @@ class Collector(Stateful):
         self._finished = np.zeros((2 + self._returns[0].size, len(seeds)))
         self.active = np.ones(copies, bool)
         self.episodes = np.zeros(len(seeds), np.int64)
-        self.faults: dict[int, str] = {}  # By the seed's position in the run.
+        self.faults: dict[int, str] = {}  # By the seed's index in the run.
 
     def open(self) -> None:
         self._simulator = self._task.simulator(len(self.active), threads=self._threads)
@@ -96,6 +99,14 @@ class Collector(Stateful):
             self._score(copies)
             self._restart(copies)
         return step
+
+    def rollout(self, policy: Callable[[Array, Array | None], Array], steps: int) -> Iterator[Step]:
+        """Up to so many steps, on the policy's actions. It ends early at a fault, or so that a run stays responsive."""
+        faults, deadline = len(self.faults), time.monotonic() + _LONGEST_ROLLOUT_SECONDS
+        for _ in range(steps):
+            yield self.step(policy(self.observation, self.action_mask))
+            if len(self.faults) > faults or time.monotonic() > deadline:
+                return
 
     def report(self) -> dict[str, Array]:
         """Each seed's means over the episodes that ended since the last report; NaN where none did."""

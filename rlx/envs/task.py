@@ -71,6 +71,7 @@ class Task(ABC):
     agent_names: Sequence[str] = ()  # Where there are several agents, rewards have a last axis for them.
     needs_mixed_policy = False  # Evaluation draws actions, instead of taking the likeliest.
     steps_in_processes = False
+    suggested_algorithms = "algo=actor_critic, a2c or ppo"  # For one that has been refused.
     is_tabulated = False  # Observations number the rows of a table.
     rescale = False  # Networks see bounded observations mapped to [−1, 1].
 

@@ -114,6 +114,8 @@ def _blank(observations: ObservationFormat) -> Array:
 class TeamTask(Task):
     """Rewards and terminals have a last axis of agents. An episode ends when no agent is left."""
 
+    suggested_algorithms = "algo=decentralized_ac, centralized_ac, ctde_ac, ippo or mappo"
+
     def __init__(self, name: str, layout: Layout, num_envs: int, time_limit: int | None, mixed_policy: bool) -> None:
         self.name, self.layout, self.num_envs, self.time_limit = name, layout, num_envs, time_limit
         self.agent_names = [agent.name for agent in layout.agents]

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlx.algorithms.multi_agent.algorithm import MultiAgent
+from rlx.algorithms.base import ActsForAgents
 from rlx.core.errors import UsageError, describe
 from rlx.core.imports import import_extra
 from rlx.core.streams import Streams
@@ -78,7 +78,7 @@ def subjects_of(policy: Policy) -> dict[str, Subject]:
     import_extra("onnxscript", "rlx export", "onnx")
     algorithm = policy.parts.algorithm
     with policy.in_use():
-        if isinstance(algorithm, MultiAgent):
+        if isinstance(algorithm, ActsForAgents):
             return dict(_agents_in_play(policy, algorithm))
         packed, action_mask = _observations_from_play(policy)
         return {"": Subject(policy.task, policy.module, packed, action_mask, algorithm.act(packed, action_mask)[0])}
@@ -117,7 +117,7 @@ def _observations_from_play(policy: Policy) -> tuple[Array, Array | None]:
     return observations, np.concatenate(masks)[:CHECKED_OBSERVATIONS] if masks else None
 
 
-def _agents_in_play(policy: Policy, algorithm: MultiAgent) -> Iterator[tuple[str, Subject]]:
+def _agents_in_play(policy: Policy, algorithm: ActsForAgents) -> Iterator[tuple[str, Subject]]:
     streams, seen = Streams([policy.seed], "recording"), []
     with closing(collector := Collector(policy.task, [policy.seed], RewardRule(), algorithm.gamma, threads=1)):
         collector.open()

@@ -116,7 +116,7 @@ def load_policy(run: str | Path, seed: int | None = None, checkpoint: Which = "l
         raise UsageError(f"Seed {seed} has no {checkpoint} policy yet, in {home}. Continue the run with rlx resume.")
 
     alone = {"seed": seed, "seeds": 1, "device": device, "threads": "auto", "replay": _NO_REPLAY}
-    if device != config.device:
+    if device != config.device and config.compile is True:
         alone["compile"] = False  # The run's choice was made for another device.
     with importing_from(working_directory):
         parts = build(config.model_copy(update=alone), trains=False)
@@ -124,4 +124,6 @@ def load_policy(run: str | Path, seed: int | None = None, checkpoint: Which = "l
         row = stored["seeds"].index(seed)
         for name, tensor in parts.algorithm.policies().items():
             tensor[0] = torch.as_tensor(stored["network"][name].read()[row]).reshape(tensor.shape[1:])
+        for name, stack in parts.algorithm.policy_networks().items():
+            stack.set_attributes(0, stored["attributes"][row].get(name, {}))
         return Policy(parts, seed, stored["steps"][row], checkpoint, home, working_directory)

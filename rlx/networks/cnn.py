@@ -20,6 +20,7 @@ class CNN(nn.Module, ABC):
     layers: tuple[tuple[int, int, int], ...]  # Channels, kernel and stride.
     gain = 1.0  # On He's initial weights.
     takes_bytes = True
+    is_eager_on_cpu = True  # Finding equal patches reads the pixels, which no trace can.
 
     def __init__(self, input_shape: tuple[int, ...], hidden: list[int], layer_norm: bool) -> None:
         super().__init__()

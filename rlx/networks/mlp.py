@@ -16,13 +16,10 @@ class Dense(nn.Linear):
         if self.weight.numel() > _LARGE:
             # This way round, each thread streams its own rows of the weights.
             return (self.weight @ inputs.mT).mT + self.bias
-        # Batched over seeds, the stock layer takes two kernels more each way.
-        return (inputs @ self.weight.mT).add_(self.bias)
+        return super().forward(inputs)
 
 
 class MLP(nn.Sequential):
-    recordable = True
-
     def __init__(
         self,
         input_shape: tuple[int, ...],

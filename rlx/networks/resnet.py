@@ -8,6 +8,8 @@ from rlx.core.types import Count, Natural
 
 
 class ResNet(nn.Module):
+    is_eager_on_cpu = True  # It is bound by arithmetic, so a trace would only hold memory.
+
     def __init__(self, input_shape: tuple[int, ...], *, channels: Count, blocks: Natural) -> None:
         super().__init__()
         if len(input_shape) != 3:

@@ -1,5 +1,6 @@
 """What all kinds of replay share: first-in, first-out storage, read as n-step transitions."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -83,14 +84,15 @@ class Replay(Stateful, ABC):
         store = FrameStore if task.observations.frame_stack else PairStore
         is_masked = spec.mask_probability < 1
         mask_bytes = (task.actions if task.has_action_masks else 0) + spec.heads * is_masked
+        box_size = math.prod(task.action_space.shape or ()) * task.is_continuous
         self.bytes_per_transition = (
-            store.bytes_per_transition(task.observations) + _SCALAR_BYTES + mask_bytes + self.index_bytes
+            store.bytes_per_transition(task.observations) + _SCALAR_BYTES + 4 * box_size + mask_bytes + self.index_bytes
         )
         self._check_memory()
 
         size = rows * self._copies
         self._observations = store(task.observations, rows, self._copies, self._observation_ring())
-        self._action = Ring(size, np.int64)
+        self._action = Ring(size, np.float32, (box_size,)) if task.is_continuous else Ring(size, np.int64)
         self._reward = Ring(size, np.float32)
         self._first = Ring(size, bool)
         self._terminal = Ring(size, bool)

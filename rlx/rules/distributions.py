@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 
-def categorical_projection(positions: Tensor, masses: Tensor, low: float, high: float) -> Tensor:
+def categorical_projection(positions: Tensor, masses: Tensor, low: Tensor | float, high: Tensor | float) -> Tensor:
     """Move masses onto as many evenly spaced atoms from `low` to `high` (Bellemare et al., 2017).
 
     Each is split between its two neighbours by nearness, and one beyond an end goes to that end.

@@ -12,6 +12,7 @@ _ILLEGAL = -1e9  # Finite, so that p × log p is 0.
 
 class Categorical:
     def __init__(self, logits: Tensor, action_mask: Tensor | None = None) -> None:
+        self.logits = logits
         self.log_p = (logits if action_mask is None else torch.where(action_mask, logits, _ILLEGAL)).log_softmax(-1)
 
     def sample(self, gumbel: Tensor) -> Tensor:
@@ -28,10 +29,10 @@ class Categorical:
 
 
 class Gaussian:
-    """Independent in each dimension. The outputs are the means, and then the logarithms of the deviations."""
+    """Independent in each dimension."""
 
-    def __init__(self, outputs: Tensor) -> None:
-        self.mean, self.log_deviation = outputs.chunk(2, dim=-1)
+    def __init__(self, mean: Tensor, log_deviation: Tensor) -> None:
+        self.mean, self.log_deviation = mean, log_deviation.expand_as(mean)
 
     def sample(self, normal: Tensor) -> Tensor:
         return self.mean.addcmul(self.log_deviation.exp(), normal)

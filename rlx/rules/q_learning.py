@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-Loss = Literal["huber", "squared"]
+LossKind = Literal["huber", "squared"]
 Dueling = Literal["mean", "max"]
 
 
@@ -39,7 +39,7 @@ def vote(q: Tensor, action_mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
     return greedy(mean, votes == votes.amax(-1, keepdim=True))[0], greedy(mean, action_mask)[1]
 
 
-def td_loss(prediction: Tensor, target: Tensor, kind: Loss) -> Tensor:
+def td_loss(prediction: Tensor, target: Tensor, kind: LossKind) -> Tensor:
     """δ² or, for Huber, δ²/2 within ±1 and |δ| − ½ beyond."""
     loss = functional.huber_loss if kind == "huber" else functional.mse_loss
     return loss(prediction, target, reduction="none")

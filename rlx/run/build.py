@@ -2,12 +2,13 @@
 
 import sys
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import nn
 
 from rlx.algorithms.base import Algorithm, Setup
+from rlx.backend.runtime import Execution
 from rlx.config.schema import MACHINE_KEYS, Config
 from rlx.config.validate import check_component
 from rlx.core.errors import UsageError, describe, did_you_mean
@@ -25,7 +26,8 @@ _MOST_THREADS = 8
 _BYTES_PER_COPY = 1_000  # Of an environment, at the least.
 _AUTO_COUNTS = {"log": 200, "eval": 10}  # How often in a run, for a period of `auto`.
 _USUAL_BUDGET = 1_000_000
-_STEPS_WORTH_COMPILING = 20_000  # It takes about a second.
+_STEPS_WORTH_COMPILING = 20_000  # Of all seeds together. It takes about a second.
+_EXECUTIONS: dict[bool | str, Execution] = {"eager": "eager", False: "traced", True: "compiled"}
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ def _build_on(device: torch.device, config: Config, cores: int | None, trains: b
     refuse_beyond_memory(
         config.seeds * task.num_envs * copy_bytes, "Stepping the environments", "env.num_envs or seeds"
     )
-    _check_agents(config, task, components["algo"].target)
+    cast(type[Algorithm], components["algo"].target).check_task(config.names["algo"], task)
     rewards = _reward_rule(config, task)
     setup = Setup(
         name=config.names["algo"],
@@ -77,7 +79,8 @@ def _build_on(device: torch.device, config: Config, cores: int | None, trains: b
         rewards=rewards,
         device=device,
         threads=most_threads,
-        compiles=_compiles(config, device),
+        execution=_EXECUTIONS[compiles := _compiles(config, device)],
+        is_users=not all(components[group].target.__module__.startswith("rlx.") for group in ("algo", "network")),
         episodes=config.episodes,
         only_episodes=config.unit == "episodes" if config.unit else bool(config.episodes and not config.steps),
         trains=trains,
@@ -87,7 +90,7 @@ def _build_on(device: torch.device, config: Config, cores: int | None, trains: b
         raise UsageError(f"algo={setup.name} plays no episodes. Give its budget as steps=…, in {algorithm.unit}.")
 
     is_small = algorithm.update_cost() < _COST_WORTH_THREADS and algorithm.torch_users == 1
-    decided: dict[str, Any] = {"device": str(device), "compile": setup.compiles, "unit": algorithm.unit}
+    decided: dict[str, Any] = {"device": str(device), "compile": compiles, "unit": algorithm.unit}
     decided["threads"] = 1 if config.threads == "auto" and is_small else most_threads
     for group, component in components.items():
         arguments = component.arguments.model_dump(mode="json", exclude_unset=True)
@@ -104,11 +107,12 @@ def _build_on(device: torch.device, config: Config, cores: int | None, trains: b
     return Parts(_with_periods_decided(config.model_copy(update=decided)), algorithm, evaluator)
 
 
-def _compiles(config: Config, device: torch.device) -> bool:
+def _compiles(config: Config, device: torch.device) -> bool | str:
     """The fast paths have run on Linux's CPUs alone, so elsewhere they must be asked for."""
     if config.compile != "auto":
         return config.compile
-    return (device.type, sys.platform) == ("cpu", "linux") and (config.steps or _USUAL_BUDGET) >= _STEPS_WORTH_COMPILING
+    steps = (config.steps or _USUAL_BUDGET) * config.seeds
+    return (device.type, sys.platform) == ("cpu", "linux") and steps >= _STEPS_WORTH_COMPILING
 
 
 def _with_periods_decided(config: Config) -> Config:
@@ -137,27 +141,12 @@ def choose_device(name: str) -> torch.device:
     return torch.device(name.lower())
 
 
-def _check_agents(config: Config, task: Task, algorithm: Any) -> None:
-    name = config.names["algo"]
-    if task.agent_names and not algorithm.trains_teams:
-        raise UsageError(
-            f"algo={name} is not for agents that act at once, as in env={config.names['env']}. "
-            "Use algo=decentralized_ac, centralized_ac, ctde_ac, ippo or mappo."
-        )
-    if algorithm.trains_teams and not task.agent_names:
-        fitting = "alphazero or algo=alphago" if config.env.get("opponent") else "actor_critic, a2c or ppo"
-        raise UsageError(
-            f"algo={name} trains several agents that act at once, and {task.name} has no such agents. "
-            f"Use algo={fitting}, or an environment such as env=simple_spread."
-        )
-    if task.agent_names and config.reward.potential:
-        raise UsageError("reward.potential shapes the reward of a single agent. Leave it out.")
-
-
 def _reward_rule(config: Config, task: Task) -> RewardRule:
     settings = config.reward
     if settings.potential is None:
         return RewardRule(settings.clip, settings.scale)
+    if task.agent_names:
+        raise UsageError("reward.potential shapes the reward of a single agent. Leave it out.")
     potential = import_named("reward.potential", settings.potential)
     example = task.observations.space.sample()
     try:

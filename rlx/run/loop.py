@@ -39,7 +39,7 @@ class Loop(Stateful):
         self._interrupts = interrupts
         self._process = process
         self._checkpoints = Checkpoints(folder.path)
-        self._status = SeedStatus(folder, config.seed_list, self.algorithm.policies(), config.stop_at_return)
+        self._status = SeedStatus(folder, config.seed_list, self.algorithm, config.stop_at_return)
         self._metrics = MetricsLog(folder, config)
         self._done_at = {"log": 0, "eval": 0, "checkpoint": 0}  # The step at which each was last done.
         periods = (getattr(config, task).every for task in self._done_at)

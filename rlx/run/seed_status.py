@@ -1,26 +1,52 @@
 """How each seed stands: whether it still trains, and its last and best policies."""
 
+import copy
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from torch import Tensor
 
-from rlx.core.state import Stateful
+from rlx.algorithms.base import Algorithm
+from rlx.core.state import Stateful, restore
 from rlx.core.types import Array
 from rlx.run.storage.archive import replacing, write_archive
 from rlx.run.storage.folder import RunFolder, Which, policy_file_name
 
 
+@dataclass
+class _Trees(Stateful):
+    """Plain data and arrays, of any shape."""
+
+    trees: dict[str, list[Any]]
+
+    def get_state(self) -> Any:
+        return self.trees
+
+    def set_state(self, stored: Any) -> None:
+        self.trees = restore(None, stored)
+
+
 class SeedStatus(Stateful):
     """A seed that has stopped is still part of the stack, so its policies are copies kept here."""
 
-    saved = ("active", "failures", "best_return", "steps", "work", "reached", "_reached_target", "_policies")
+    saved = (
+        "active",
+        "failures",
+        "best_return",
+        "steps",
+        "work",
+        "reached",
+        "_reached_target",
+        "_policies",
+        "_attributes",
+    )
 
-    def __init__(self, folder: RunFolder, seeds: list[int], live: dict[str, Tensor], target: float | None) -> None:
+    def __init__(self, folder: RunFolder, seeds: list[int], algorithm: Algorithm, target: float | None) -> None:
         self._seeds = seeds
         self._folders = folder.seed_folders(seeds)
-        self._live = live
+        self._live, self._networks = algorithm.policies(), algorithm.policy_networks()
         self._target = self._reached_target = target
         self.reached = np.full((len(seeds), 2), np.nan)  # The step and the seconds at which each met the target.
         self.work = np.zeros(len(seeds), np.int64)
@@ -32,6 +58,7 @@ class SeedStatus(Stateful):
             which: {name: tensor.numpy(force=True).copy() for name, tensor in self._live.items()}
             for which in ("last", "best")
         }
+        self._attributes = _Trees({which: [{} for _ in seeds] for which in ("last", "best")})
 
     def restored(self) -> None:
         if self._reached_target != self._target:
@@ -50,6 +77,10 @@ class SeedStatus(Stateful):
         self.steps[which][chosen] = step
         for name, tensor in self._live.items():
             self._policies[which][name][chosen] = tensor.numpy(force=True)[chosen]
+        if networks := {name: stack for name, stack in self._networks.items() if stack.is_users}:
+            for index in np.flatnonzero(chosen).tolist():
+                live = {name: stack.get_attributes(index) for name, stack in networks.items()}
+                self._attributes.trees[which][index] = copy.deepcopy(live)
 
     def score(self, returns: Array, evaluated: Array, step: int, seconds: float) -> None:
         if self._target is not None:
@@ -67,6 +98,7 @@ class SeedStatus(Stateful):
                     "seeds": [self._seeds[seed_index] for seed_index in seed_indices],
                     "steps": self.steps[which][seed_indices].tolist(),
                     "network": {name: array[seed_indices] for name, array in self._policies[which].items()},
+                    "attributes": [self._attributes.trees[which][seed_index] for seed_index in seed_indices],
                 }
                 write_archive(folder / policy_file_name(which), content)
 

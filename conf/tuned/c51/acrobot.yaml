@@ -1,2 +1,2 @@
 # @package _global_
-algo: {v_max: 0}
+algo: {v_min: -100, v_max: 0}

@@ -51,12 +51,12 @@ class Pool(Stateful):
     def freeze_copy(self) -> None:
         others = len(self._copies) - 1
         if others or not self._added:
-            self._copies[self._added and 1 + (self._added - 1) % others].move_toward(self._network)
+            self._copies[self._added and 1 + (self._added - 1) % others].copy_from(self._network)
         self._added += 1
 
     def draw(self, seed_index: int, random: np.random.Generator) -> Predictor:
         copy = self._copies[random.integers(min(self._added, len(self._copies)))]
-        return Predictor(copy.modules[seed_index], copy.weights.device)
+        return Predictor(copy, seed_index)
 
     @property
     def nbytes(self) -> int:
@@ -66,7 +66,7 @@ class Pool(Stateful):
 class AlphaGo(BoardAlgorithm):
     """conf/algo/alphago.yaml explains each setting. A step is one game: recorded, studied or played."""
 
-    saved = ("steps", "_source", "cloned", "_factors", "policy", "_pool", "value", "_played", "_streams", "_results")
+    saved = ("_source", "_factors", "_pool", "_played", "_results")
     unit = "games"
 
     def __init__(
@@ -92,8 +92,8 @@ class AlphaGo(BoardAlgorithm):
     ) -> None:
         super().__init__(setup, play_simulations, eval_simulations)
         self.cloned, self.policy, self.value = (
-            BoardModel(self._new_network(), max_grad_norm, policy=not is_value, value=is_value)
-            for is_value in (False, False, True)
+            self._add_model(name, max_grad_norm, policy=name != "value", value=name == "value")
+            for name in ("cloned", "policy", "value")
         )
         self._factors = np.ones((len(setup.seeds), *WEIGHTS_SHAPE), np.float32)  # The rollout policy.
         self._is_simple, self._exploration, self._mix = simple_search, exploration, mix
@@ -134,9 +134,9 @@ class AlphaGo(BoardAlgorithm):
         self.steps += count
         # Each network starts where the one before it ended.
         if index == 0:
-            self.policy.network.move_toward(self.cloned.network)
+            self.policy.network.copy_from(self.cloned.network)
         if index <= 1:
-            self.value.network.move_toward(self.policy.network)
+            self.value.network.copy_from(self.policy.network)
 
     def _stage(self) -> tuple[int, int]:
         """Which of `_stages` the next game belongs to, and how many of its games are done. The last has no end."""
@@ -271,9 +271,6 @@ class AlphaGo(BoardAlgorithm):
 
     def files(self, seed_index: int) -> dict[str, bytes]:
         return self._source.files(seed_index)
-
-    def faults(self) -> dict[int, str]:
-        return self.cloned.faults() | self.policy.faults() | self.value.faults()
 
     def nbytes(self, steps: int | None = None) -> int:
         moves = self._window + self._source.games * self.game.most_moves

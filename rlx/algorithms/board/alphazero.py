@@ -5,7 +5,7 @@ from torch import Tensor
 
 from rlx.algorithms.base import Setup
 from rlx.algorithms.board.base import BoardAlgorithm
-from rlx.algorithms.board.model import BoardModel, as_examples
+from rlx.algorithms.board.model import as_examples
 from rlx.algorithms.board.positions import Positions
 from rlx.core.schedules import Schedule
 from rlx.core.state import Stateful
@@ -54,7 +54,7 @@ class SelfPlay(Stateful):
 class AlphaZero(BoardAlgorithm):
     """conf/algo/alphazero.yaml explains each setting. A step is one move of self-play."""
 
-    saved = ("steps", "policy", "_streams", "_games", "_searches")
+    saved = ("_games", "_searches")
 
     def __init__(
         self,
@@ -78,7 +78,7 @@ class AlphaZero(BoardAlgorithm):
         max_grad_norm: Positive | None,
     ) -> None:
         super().__init__(setup, play_simulations, eval_simulations)
-        self.policy = self.value = BoardModel(self._new_network(), max_grad_norm, policy=True, value=True)
+        self.policy = self.value = self._add_model("policy", max_grad_norm, policy=True, value=True)
         self.stride, self._exploration, self._window = setup.task.num_envs, exploration, window
         self._noise_share, self._noise_alpha, self._proves = noise_share, noise_alpha, prove_results
         self._temperature, self._temperature_moves = temperature, temperature_moves
@@ -122,9 +122,7 @@ class AlphaZero(BoardAlgorithm):
         if not len(positions.examples):
             boards.restart()
             nothing = np.zeros(len(boards), np.float32)
-            return as_examples(boards, random, np.zeros((len(boards), self.game.actions)), nothing) | {
-                "weight": nothing
-            }
+            return as_examples(boards, random, np.zeros((len(boards), self.game.actions)), nothing) | {"share": nothing}
         _, results = positions.show(rows := positions.draw(random, len(boards)), boards)
         return as_examples(boards, random, positions.columns["visits"][rows], results)
 
@@ -144,9 +142,6 @@ class AlphaZero(BoardAlgorithm):
         count = np.where(count > 0, count, np.nan)
         metrics = {"train/return": results / count, "train/episode_length": moves / count}
         return metrics | self.policy.report() | {"train/lr": self._lr * self._lr_schedule(self.steps)}
-
-    def faults(self) -> dict[int, str]:
-        return self.policy.faults()
 
     def nbytes(self, steps: int | None = None) -> int:
         rows = min(self._window, steps or self._window) + self.stride * self.game.most_moves

@@ -2,11 +2,13 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 from torch import nn
 
-from rlx.algorithms.base import Algorithm, Setup
+from rlx.algorithms.base import PlaysMatches, Setup
 from rlx.algorithms.board.model import BoardModel
 from rlx.algorithms.board.network import BoardNetwork, LikeliestMove
 from rlx.algorithms.board.positions import Positions
@@ -26,9 +28,9 @@ from rlx.games.search.tree import NODE
 GAMES_AT_ONCE = 32
 
 
-class BoardAlgorithm(Algorithm):
+class BoardAlgorithm(PlaysMatches):
+    saved: ClassVar[tuple[str, ...]] = ("backend", "_streams")
     gamma = 1.0
-    plays_matches = True
     policy: BoardModel  # The one that plays with no search.
     value: BoardModel
 
@@ -44,9 +46,17 @@ class BoardAlgorithm(Algorithm):
         self._setup, self._task, self.game = setup, setup.task, setup.task.game
         self.play_simulations, self._eval_simulations = play_simulations, eval_simulations
         self._streams = Streams(setup.seeds, "games")
+        self.backend = replace(setup, execution="eager").backend(self)  # Its batches come in every size.
 
-    def _new_network(self) -> StackedModule:
-        return self._setup.stack(lambda: BoardNetwork(self._task, self._setup.make_torso))
+    def _add_model(self, name: str, max_grad_norm: float | None, *, policy: bool, value: bool) -> BoardModel:
+        stack = self.backend.add_network(name, lambda: BoardNetwork(self._task, self._setup.make_torso))
+        return BoardModel(self.backend, name, stack, max_grad_norm, policy=policy, value=value)
+
+    def policy_networks(self) -> dict[str, StackedModule]:
+        return self.backend.stacks
+
+    def faults(self) -> dict[int, str]:
+        return self.backend.faults()
 
     def _refuse_beyond_memory(self, nbytes: int, simulations: int, batch_size: int, settings: str) -> None:
         """`simulations` are those whose trees each seed holds at once."""
@@ -93,9 +103,8 @@ class BoardAlgorithm(Algorithm):
             for model in {self.policy, self.value}
         }
         logits, values = outputs[self.policy], outputs[self.value]
-        return np.where(True if action_mask is None else action_mask, logits[:, :-1], -np.inf).argmax(axis=1), values[
-            :, -1
-        ]
+        scores = np.where(True if action_mask is None else action_mask, logits[:, :-1], -np.inf)
+        return scores.argmax(axis=1), values[:, -1]
 
     def actor(self, seed_index: int) -> nn.Module:
         return LikeliestMove(self.policy.network.modules[seed_index])

@@ -1,15 +1,13 @@
 """A board network for each seed: what it says of positions, and the step that fits it to them."""
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import nn
 
-from rlx.algorithms.base import diverged
-from rlx.backend.adam import StackedAdam
+from rlx.backend import Adam, Backend, Loss, Networks
 from rlx.backend.stacked_module import StackedModule
-from rlx.core.state import Stateful
 from rlx.core.types import Array
 from rlx.games.boards import Boards, play_out
 from rlx.replay.rollout import Columns
@@ -22,16 +20,17 @@ _ROWS_AT_ONCE = 128  # More would fall out of the processor's cache.
 class Predictor:
     """One seed's network. It sees each board turned at random, so that its errors differ between games."""
 
-    network: nn.Module
-    device: torch.device
+    stack: StackedModule
+    seed_index: int
     temperature: float = 1.0
 
     def outputs(self, planes: Array) -> Array:
-        if self.network.training:
-            self.network.eval()
-        with torch.inference_mode():
-            pieces = torch.as_tensor(planes, device=self.device).split(_ROWS_AT_ONCE)
-            return np.concatenate([self.network(piece).numpy(force=True) for piece in pieces])
+        network = self.stack.modules[self.seed_index]
+        with torch.no_grad() if self.stack.is_users else torch.inference_mode():
+            pieces = torch.as_tensor(planes, device=self.stack.weights.device).split(_ROWS_AT_ONCE)
+            outputs = np.concatenate([network(piece).numpy(force=True) for piece in pieces])
+            self.stack.settle(self.seed_index)
+        return outputs
 
     def __call__(self, boards: Boards) -> tuple[Array, Array]:
         """The odds of each sensible move, and the value for the side to move."""
@@ -63,48 +62,54 @@ def as_examples(boards: Boards, random: np.random.Generator, moves: Array, resul
         "action_mask": np.take_along_axis(boards.sensible() | (moves != 0), turned, axis=1),
         "moves": np.take_along_axis(moves, turned, axis=1).astype(np.float32),
         "result": np.nan_to_num(results).astype(np.float32),
-        "weight": np.full(len(boards), 1 / len(boards), np.float32),
+        "share": np.full(len(boards), 1 / len(boards), np.float32),
     }
 
 
-class BoardModel(Stateful):
-    saved = ("network", "_learner", "_sums", "_summed")
+class Examples(NamedTuple):
+    planes: Any
+    action_mask: Any
+    moves: Any
+    result: Any
+    share: Any
 
-    def __init__(self, network: StackedModule, max_grad_norm: float | None, *, policy: bool, value: bool) -> None:
-        self.network, self._fits = network, {"train/policy_loss": policy, "train/value_loss": value}
-        self._learner = StackedAdam(network, eps=1e-8, max_grad_norm=max_grad_norm)
-        self._sums = np.zeros((len(network.modules), 2))
-        self._summed = 0
+
+class BoardModel:
+    """It fits its policy, its value or both."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        name: str,
+        stack: StackedModule,
+        max_grad_norm: float | None,
+        *,
+        policy: bool,
+        value: bool,
+    ) -> None:
+        self.network, self._name, self._fits = stack, name, {"policy_loss": policy, "value_loss": value}
+        self._update = backend.add_update(self.loss, trains=name, optimiser=Adam(0, max_grad_norm=max_grad_norm))
+
+    def loss(self, networks: Networks, batch: Examples) -> Loss:
+        outputs = getattr(networks, self._name)(batch.planes)
+        terms = {
+            "policy_loss": -(batch.moves * Categorical(outputs[:, :-1], batch.action_mask).log_p).sum(-1),
+            "value_loss": (outputs[:, -1] - batch.result).square(),
+        }
+        fitted: dict[str, Any] = {name: term for name, term in terms.items() if self._fits[name]}
+        loss = Loss(torch.stack(list(fitted.values())).sum(0), **fitted)
+        loss.shares = batch.share
+        return loss
 
     def predictor(self, seed_index: int, temperature: float = 1.0) -> Predictor:
-        return Predictor(self.network.modules[seed_index], self.network.weights.device, temperature)
+        return Predictor(self.network, seed_index, temperature)
 
     def step(self, batches: list[Columns], lr: float) -> None:
         """On one batch from `as_examples` for each seed, all of one length."""
-        self._learner.set_lr(lr)
-        for start in range(0, len(batches[0]["weight"]), _ROWS_AT_ONCE):
-            planes, legal, moves, result, weight = (
-                torch.as_tensor(np.stack([batch[name][start : start + _ROWS_AT_ONCE] for batch in batches])).to(
-                    self.network.weights.device
-                )
-                for name in ("planes", "action_mask", "moves", "result", "weight")
-            )
-            outputs = self.network(planes, training=True)
-            policy_loss = -(moves * Categorical(outputs[..., :-1], legal).log_p).sum(-1)
-            losses = torch.stack([policy_loss, (outputs[..., -1] - result).square()], dim=-1)
-            self._learner.accumulate(losses[..., list(self._fits.values())].sum(-1), weight)
-            self._sums += (losses.detach() * weight[..., None]).sum(1).numpy(force=True)
-        self._learner.step_on_total()
-        self._summed += 1
+        whole = [np.stack([batch[name] for batch in batches]) for name in Examples._fields]
+        starts = range(0, len(batches[0]["share"]), _ROWS_AT_ONCE)
+        self._update.lr = lr
+        self._update.on_pieces([Examples._make(x[:, start : start + _ROWS_AT_ONCE] for x in whole)] for start in starts)
 
     def report(self) -> dict[str, Array]:
-        if not self._summed:
-            return {}
-        means = {
-            tag: sums / self._summed for tag, sums in zip(self._fits, self._sums.T, strict=True) if self._fits[tag]
-        }
-        self._sums[:], self._summed = 0, 0
-        return means | {"train/loss": np.sum(list(means.values()), axis=0)}
-
-    def faults(self) -> dict[int, str]:
-        return diverged(self._sums)
+        return {f"train/{name}": means for name, means in self._update.report().items() if not np.isnan(means).all()}

@@ -1,53 +1,41 @@
 """Deep Q-learning. Every member of the family, from naive DQN to Rainbow, is a setting of this one class."""
 
-import logging
 from collections.abc import Iterator
-from typing import Annotated, Literal
+from typing import Any, Literal
 
 import numpy as np
-from pydantic import Field
-from torch import Tensor
+from torch import Tensor, nn
 
-from rlx.algorithms.base import Algorithm, Setup, diverged, split_by_seed
-from rlx.algorithms.dqn.loss import QUpdate
-from rlx.algorithms.dqn.network import GreedyActor, QDesign
-from rlx.algorithms.dqn.policy import QPolicy
-from rlx.algorithms.dqn.value_heads import CategoricalHead, Distribution, make_value_head
-from rlx.backend.traced_function import TracedFunction
+from rlx.algorithms.base import Setup
+from rlx.algorithms.dqn.loss import dqn_loss
+from rlx.algorithms.dqn.network import Cached, QDesign, QNetwork, greedy_choice
+from rlx.algorithms.dqn.support import Support
+from rlx.algorithms.dqn.value_heads import Distribution, make_value_head
+from rlx.algorithms.off_policy import OffPolicy, Transitions, Updates
+from rlx.backend import Adam, Loss, Networks
+from rlx.backend.noise import Noise
+from rlx.backend.stacked_module import StackedModule
 from rlx.core.errors import UsageError
 from rlx.core.schedules import Schedule
-from rlx.core.streams import Streams
 from rlx.core.types import Array, Count, Fraction, Metrics, Natural, NonNegative, Positive, PositiveFraction
 from rlx.core.worker import BackgroundWorker
-from rlx.envs.collector import Collector
+from rlx.envs.collector import Step
 from rlx.envs.datasets import DatasetName, load_dataset
 from rlx.evaluation.exact import exact_for_network
-from rlx.replay.buffer import Batch, Replay, ReplaySpec
+from rlx.replay.buffer import Batch
 from rlx.replay.demonstrations import Demonstrations
 from rlx.replay.uniform import NoReplay
 from rlx.rules.exploration import epsilon_greedy
-from rlx.rules.q_learning import Dueling, Loss, greedy
+from rlx.rules.q_learning import Dueling, LossKind, greedy, margin_loss
 
-log = logging.getLogger(__name__)
-
-_SAMPLES_AT_ONCE = 256
+_IMAGES_AT_ONCE, _VECTORS_AT_ONCE = 256, 2_048
 
 
-class DQN(Algorithm):
-    """conf/algo/dqn.yaml explains each setting."""
+class DQN(OffPolicy):
+    """conf/algo/dqn.yaml explains each setting. A variant overrides `loss`, `explore` or `best_action`."""
 
-    saved = (
-        "steps",
-        "update",
-        "policy",
-        "replay",
-        "collector",
-        "_exploration",
-        "_acting_head",
-        "_expert",
-        "_pretrained",
-    )
-    collector: Collector
+    saved = ("_noise", "_target_noise", "_support", "_acting_head", "_expert", "_pretrained")
+    best_action = staticmethod(greedy_choice)
 
     def __init__(
         self,
@@ -59,8 +47,8 @@ class DQN(Algorithm):
         dueling: Dueling | bool,
         distribution: Distribution,
         atoms: Count,
-        v_min: float,
-        v_max: float,
+        v_min: float | None,
+        v_max: float | None,
         kappa: Positive,
         heads: Count,
         mask_probability: PositiveFraction,
@@ -68,14 +56,14 @@ class DQN(Algorithm):
         noisy: bool,
         noise_scale: Positive,
         value_scale: Positive,
-        loss: Loss | None,
+        loss: LossKind | None,
         target: Literal["none", "periodic", "average"],
         target_every: Count,
         tau: PositiveFraction,
         epsilon: Schedule,
         learning_starts: Natural,
         train_every: Count,
-        updates: Annotated[int, Field(ge=1, le=1_000_000)],
+        updates: Updates,
         overlap: bool,
         batch_size: Count,
         lr: Positive,
@@ -102,53 +90,83 @@ class DQN(Algorithm):
                 f"algo.overlap=true prepares batches ahead, which has no meaning with algo.target={target} and "
                 f"replay={setup.replay.name}. It needs algo.target=periodic and a replay; or set algo.overlap=false."
             )
-        self.gamma, self.stride, self._actions = gamma, task.num_envs, task.actions
-        self._learning_starts, self._train_every, self._updates = learning_starts, train_every, updates
-        self._sync_every = target_every if target == "periodic" else None
-        self._epsilon, self._lr, self._lr_schedule = epsilon, lr, lr_schedule
-        self._seeds, self._heads, self._overlap = len(seeds), heads, overlap
-        self.torch_users = 2 if overlap and setup.threads > 1 else 1
-
-        returns = make_value_head(distribution, loss, atoms, v_min, v_max, kappa)
-        form: Dueling | None = "mean" if dueling is True else dueling or None
-        gpu = setup.device if setup.compiles and setup.device.type == "cuda" else None
-        self.replay: Replay = setup.replay(
-            spec=ReplaySpec(task, seeds, batch_size, n_step, gamma, heads, mask_probability, gpu)
-        )
-        self.update = QUpdate(
+        self._heads, self._mask_probability = heads, mask_probability
+        # A user's code may draw from the global generators, which two threads cannot share.
+        self.torch_users = 2 if overlap and setup.threads > 1 and not setup.is_users else 1
+        value_head = make_value_head(distribution, loss, atoms, (v_min, v_max), kappa)
+        self._actions = task.actions
+        super().__init__(
             setup,
-            QDesign(heads, returns.atoms, form, value_scale, noise_scale if noisy else None, prior_scale),
-            returns,
-            has_target=target != "none",
-            tau=tau if target == "average" else None,
-            double=double,
-            prioritized=self.replay.prioritized,
-            margin=margin,
+            gamma=gamma,
+            n_step=n_step,
             batch_size=batch_size,
-            adam_eps=adam_eps,
-            max_grad_norm=max_grad_norm,
+            learning_starts=learning_starts,
+            train_every=train_every,
+            updates=updates,
         )
-        self.network = self.update.network
-        self.policy = QPolicy(self.network, returns, average_steps)
-        self.collector = Collector(task, seeds, setup.rewards, gamma, setup.threads // self.torch_users)
+        self._double, self._epsilon, self._margin, self._overlap = double, epsilon, margin, overlap
+        self._sync_every, self._average_steps = target_every if target == "periodic" else None, average_steps
+
+        backend = self.backend
+        form: Dueling | None = "mean" if dueling is True else dueling or None
+        design = QDesign(heads, value_head, form, value_scale, noise_scale if noisy else None, prior_scale)
+        online = backend.add_network("online", lambda: QNetwork(task, setup.make_torso, design))
+        setup.refuse_large_batch(online, batch_size)
+        if target == "none":
+            for networks in backend.networks:
+                networks.target = networks.online
+        else:
+            backend.add_target("target", of="online", tau=tau if target == "average" else None)
+        # The policy has the learner's weights or their moving average, which jitters far less.
+        self._policy = backend.add_target("average", of="online") if average_steps else online
+        self.add_update(self._loss, trains="online", optimiser=Adam(lr, lr_schedule, adam_eps, max_grad_norm))
+        self._noise = Noise(online, seeds, "noise")
+        self._target_noise = Noise(backend.stacks.get("target", online), seeds, "target noise")
+        self._policy_noise = Noise(self._policy, [], "none")
+        self._support = None
+        if distribution == "categorical":
+            self._support = Support(list(backend.stacks.values()), (v_min, v_max), task.num_envs, gamma)
+
         self._exact = exact_for_network(task, setup.rewards, gamma) if setup.trains else None
+        self._q_values = backend.trace(_q_values, stacks={"online": self._policy}, trains=False)
         self._expert = None
         if dataset and setup.trains:
             self._expert = Demonstrations(load_dataset(dataset, task), self.replay.spec, setup.rewards)
         self._pretrain_updates, self._pretrained = pretrain_updates if dataset else 0, 0
         self._expert_every, self._head_start = expert_every, head_start if dataset else 0
 
-        self._exploration = Streams(seeds, "exploration")
         self._acting_head = np.zeros(len(seeds) * task.num_envs, np.int64)
-        # While neither the target network nor the priorities move, several batches are priced in one pass.
+        # While neither the target network nor the priorities move, several batches are sampled at once.
         is_still = target == "periodic" and not (self.replay.prioritized or noisy or overlap)
-        self._updates_at_once = max(_SAMPLES_AT_ONCE // batch_size, 1) if is_still else 1
+        samples = _IMAGES_AT_ONCE if task.observations.is_image else _VECTORS_AT_ONCE
+        self._updates_at_once = max(samples // batch_size, 1) if is_still else 1
+        # Images then go through the target network at once too, since a larger batch repeats more of its patches.
+        self._evaluates_ahead = is_still and task.observations.is_image
+        self._next_estimates = backend.trace(_target_estimates, on_device=True)
         self._worker = BackgroundWorker(threaded=self.torch_users > 1)
-        self._has_warned_of_support = False
-        self._run_heads = TracedFunction(self._best_by_head, self.network)
+
+    def loss(self, networks: Networks, batch: Transitions) -> Loss | Tensor:
+        return dqn_loss(networks, batch, double=self._double)
+
+    def explore(self, networks: Networks, observation: Tensor, action_mask: Tensor | None) -> Tensor:
+        """Each head's best action, or one for all heads. ε-greedy is applied to it."""
+        q = networks.online.value_head.mean(networks.online.estimates(observation))
+        return greedy(q, None if action_mask is None else action_mask[:, None])[0]
+
+    def _loss(self, networks: Networks, batch: Transitions, next_estimates: Tensor | None, from_expert: bool) -> Loss:
+        own = Networks(**vars(networks))
+        if next_estimates is not None:
+            own.target = Cached(networks.target, batch.next_observation, next_estimates)
+        if from_expert:
+            own.online = Cached(networks.online, batch.observation, networks.online.estimates(batch.observation))
+        loss = Loss.of(self.loss(own, batch), self.loss)
+        if from_expert:
+            margins = margin_loss(own.online.value_head.mean(own.online.known), batch.action[:, None], self._margin)
+            loss.value = loss.value + margins.mean()
+        return loss
 
     @property
-    def _schedule_step(self) -> int:
+    def schedule_step(self) -> int:
         return self._head_start + self.steps
 
     def __exit__(self, *exception: object) -> None:
@@ -156,62 +174,73 @@ class DQN(Algorithm):
         super().__exit__()
 
     def iterate(self, until: int) -> None:
-        self.update.learner.set_lr(self._lr * self._lr_schedule(self._schedule_step))
         if self._pretrained < self._pretrain_updates:
             self._pretrain()
             return
         if self._overlap:
             self._iterate_overlapped()
         else:
-            self.replay.add(self.collector.step(self._explore()))
+            self._store(self.collector.step(self._training_actions()))
             for due, syncs in self._rounds():
                 for start in range(0, len(due), self._updates_at_once):
-                    batch = self.replay.sample(due[start : start + self._updates_at_once])
-                    errors = self.update.learn(batch, self.update.price(batch))
-                    if self.replay.prioritized:
-                        self.replay.reprioritize(self.replay.sampled, errors.numpy(force=True).mean(axis=-1))
+                    self._learn_from_each(self.replay.sample(due[start : start + self._updates_at_once]))
                 self._end_round(due, syncs)
         self.steps += self.stride
-        self.policy.follow(self.stride, self.steps)
+        if self._average_steps:
+            self.backend.sync("average", min(self.stride / min(self._average_steps, self.steps), 1))
+
+    def _store(self, step: Step) -> None:
+        self.replay.add(step)
+        if self._support:
+            self._support.follow(step)
+
+    def _learn_from_each(self, batches: Batch) -> None:
+        """They lie end to end."""
+        self._target_noise.draw()
+        next_estimates = self._next_estimates(batches.next_observation) if self._evaluates_ahead else None
+        size = self.replay.spec.batch_size
+        for first in range(0, batches.action.shape[1], size):
+            rows = slice(None), slice(first, first + size)
+            *batch, known = [x if x is None else x[rows] for x in (*batches, next_estimates)]
+            self._reprioritize(self._learn(Batch._make(batch), known))
+
+    def _learn(self, batch: Batch, *extra: Any) -> Array | None:
+        self._noise.draw()
+        return super()._learn(batch, *extra, False)
 
     def _iterate_overlapped(self) -> None:
-        """The helper samples and prices the batches and then steps the environments, while this thread learns.
+        """The worker samples, runs the target network and then steps the environments, while this thread learns.
 
         Replay changes only once both are done, so that timing decides nothing.
         """
         stepping, refreshed = None, []
         for due, syncs in self._rounds():
             preparing = [self._worker.start(self._prepare, step) for step in due if len(self.replay)]
-            stepping = stepping or self._worker.start(self.collector.step, self._explore())
+            stepping = stepping or self._worker.start(self.collector.step, self._training_actions())
             for prepared in preparing:
-                slots, batch, prices = prepared.result()
-                errors = self.update.learn(batch, prices)
-                if self.replay.prioritized:
-                    refreshed.append((slots, errors.numpy(force=True).mean(axis=-1)))
+                slots, batch, next_estimates = prepared.result()
+                if (priorities := self._learn(batch, next_estimates)) is not None:
+                    refreshed.append((slots, priorities))
             self._end_round(due, syncs)
         assert stepping
         step = stepping.result()
         for slots, priorities in refreshed:
             self.replay.reprioritize(slots, priorities)
-        self.replay.add(step)
+        self._store(step)
 
-    def _prepare(self, step: int) -> tuple[Array, Batch, Tensor]:
+    def _prepare(self, step: int) -> tuple[Array, Batch, Any]:
         batch = self.replay.sample([step])
-        return self.replay.sampled, batch, self.update.price(batch).clone()
+        self._target_noise.draw()
+        return self.replay.sampled, batch, self._next_estimates(batch.next_observation)
 
     def _rounds(self) -> Iterator[tuple[list[int], bool]]:
-        """The steps at which this iteration's updates are due, in runs, and whether a sync follows each run.
-
-        Walking the steps one by one keeps every period exact, however many environments there are.
-        """
-        due: list[int] = []
-        for step in range(self.steps + 1, self.steps + self.stride + 1):
-            if step % self._train_every == 0 and step > self._learning_starts:
-                due += [step] * self._updates
-            if self._sync_every and step % self._sync_every == 0:
-                yield due, True
-                due = []
-        yield due, False
+        """The steps at which this iteration's updates are due, in runs, and whether a sync follows each run."""
+        first, last = self.steps + 1, self.steps + self.stride
+        if period := self._sync_every:
+            for sync in range(first + -first % period, last + 1, period):
+                yield list(self._due(range(first, sync + 1))), True
+                first = sync + 1
+        yield list(self._due(range(first, last + 1))), False
 
     def _end_round(self, due: list[int], syncs: bool) -> None:
         if self._expert and self._expert_every:
@@ -219,73 +248,58 @@ class DQN(Algorithm):
                 if step // self._train_every % self._expert_every == 0:
                     self._learn_from_expert()
         if syncs:
-            self.update.sync()
+            self.backend.sync("target")
 
     def _pretrain(self) -> None:
         """The target is synced after as many updates as it will be later."""
         self._learn_from_expert()
         self._pretrained += 1
         if self._sync_every and self._pretrained % max(self._sync_every * self._updates // self._train_every, 1) == 0:
-            self.update.sync()
+            self.backend.sync("target")
 
     def _learn_from_expert(self) -> None:
         assert self._expert
-        batch = self._expert.sample()
-        self.update.learn(batch, self.update.price(batch), from_expert=True)
+        self._target_noise.draw()
+        self._noise.draw()
+        super()._learn(self._expert.sample(), None, True)
 
-    def _explore(self) -> Array:
+    def _training_actions(self) -> Array:
         collector = self.collector
-        self.update.noise.draw()
-        best = self._run_heads(*split_by_seed(self._seeds, collector.observation, collector.action_mask)).numpy(
-            force=True
-        )
-        if self._heads == 1:
-            best = best.flatten()
+        self._noise.draw()
+        best = self._explored().reshape(len(self._acting_head), -1)
+        if best.shape[1] == 1:
+            best = best[:, 0]
         else:
             drawn = self._exploration.integers(self.stride, below=self._heads).ravel()
             np.copyto(self._acting_head, drawn, where=collector.first)
-            best = best.reshape(-1, self._heads)[np.arange(len(drawn)), self._acting_head]
+            best = best[np.arange(len(drawn)), self._acting_head]
         uniform = self._exploration.uniform(self.stride).ravel()
-        return epsilon_greedy(best, self._epsilon(self._schedule_step), uniform, self._actions, collector.action_mask)
+        return epsilon_greedy(best, self._epsilon(self.schedule_step), uniform, self._actions, collector.action_mask)
 
-    def _best_by_head(self, observation: Tensor, action_mask: Tensor | None) -> Tensor:
-        q = self.update.returns.mean(self.network(observation))
-        return greedy(q, None if action_mask is None else action_mask[..., None, :])[0]
+    def policy_networks(self) -> dict[str, StackedModule]:
+        return super().policy_networks() | {"online": self._policy}
 
     def act(self, observation: Array, action_mask: Array | None) -> tuple[Array, Array]:
-        return self.policy.act(*split_by_seed(self._seeds, observation, action_mask))
+        self._policy_noise.clear()
+        return super().act(observation, action_mask)
 
-    def policies(self) -> dict[str, Tensor]:
-        return self.policy.network.by_name()
-
-    def actor(self, seed_index: int) -> GreedyActor:
-        return self.policy.actor(seed_index)
+    def actor(self, seed_index: int) -> nn.Module:
+        self._policy_noise.clear()
+        return super().actor(seed_index)
 
     def assess(self) -> dict[str, Array]:
         if self._exact is None:
             return {}
-        return self._exact.errors(self.policy.values(np.tile(self._exact.observations, (self._seeds, 1, 1))))
+        self._policy_noise.clear()
+        return self._exact.errors(self._q_values(np.tile(self._exact.observations, (len(self.setup.seeds), 1, 1))))
 
     def report(self) -> Metrics:
-        self._check_support()
-        step = self._schedule_step
-        scheduled = {"train/epsilon": self._epsilon(step), "train/lr": self._lr * self._lr_schedule(step)}
-        return self.collector.report() | self.update.report() | scheduled
+        return {**super().report(), "train/epsilon": self._epsilon(self.schedule_step)}
 
-    def _check_support(self) -> None:
-        returns = self.update.returns
-        if isinstance(returns, CategoricalHead) and returns.cut_share() > 0.1 and not self._has_warned_of_support:
-            self._has_warned_of_support = True
-            log.warning(
-                f"Over a tenth of the targets' mass lies outside algo.v_min={returns.low:g} to "
-                f"algo.v_max={returns.high:g}, and is moved to the ends. Widen that range, or lower reward.scale."
-            )
 
-    def faults(self) -> dict[int, str]:
-        return diverged(self.update.summed_losses()) | self.collector.faults
+def _target_estimates(networks: Networks, observation: Tensor) -> Tensor:
+    return networks.target.estimates(observation)
 
-    def nbytes(self, steps: int | None = None) -> int:
-        return self.replay.nbytes(steps) + 5 * self.network.weights.nbytes
 
-    def update_cost(self) -> int:
-        return self.network.weights.numel() * self.replay.spec.batch_size
+def _q_values(networks: Networks, observation: Tensor) -> Tensor:
+    return networks.online(observation)

@@ -4,18 +4,21 @@ from dataclasses import dataclass, replace
 from typing import Literal, cast
 
 import numpy as np
+from torch import Tensor
 
 from rlx.algorithms.base import Setup
-from rlx.algorithms.multi_agent.views import ObservationScope, View
 from rlx.algorithms.policy_gradient.advantages import AdvantageEstimator
+from rlx.algorithms.policy_gradient.batches import Experience
+from rlx.algorithms.policy_gradient.model import Model, Objective, with_shares
 from rlx.algorithms.policy_gradient.network import Design
-from rlx.algorithms.policy_gradient.policy import Objective, PolicyUpdate
 from rlx.algorithms.policy_gradient.scaling import ReturnScaling
-from rlx.backend.traced_function import TracedFunction
+from rlx.backend import Adam, Backend, Loss, Networks
+from rlx.backend.update import Update
 from rlx.core.state import Stateful
-from rlx.core.streams import SEED_LIMIT, Streams, stream
+from rlx.core.streams import Streams
 from rlx.core.types import Array
 from rlx.envs.team import TeamTask
+from rlx.envs.views import ObservationScope, View
 from rlx.replay.rollout import Columns, by_seed
 
 _BY_AGENT = ("reward", "terminal", "ended", "present")
@@ -30,8 +33,8 @@ class Architecture:
     normalise_observations: bool
     normalise_returns: bool
     objective: Objective
-    adam_eps: float
-    max_grad_norm: float | None
+    actor_optimiser: Adam
+    critic_optimiser: Adam
 
 
 class AgentGroup(Stateful):
@@ -39,7 +42,7 @@ class AgentGroup(Stateful):
 
     saved = ("actor", "critic", "_return_scaling")
 
-    def __init__(self, setup: Setup, members: list[int], plan: Architecture, gamma: float) -> None:
+    def __init__(self, setup: Setup, backend: Backend, members: list[int], plan: Architecture, gamma: float) -> None:
         team = cast(TeamTask, setup.task)
         self.members, self._layout, self._has_q = members, team.layout, plan.critic == "per_action"
         self.agents = [team.layout.agents[number] for number in members]
@@ -47,21 +50,35 @@ class AgentGroup(Stateful):
         role: Literal["q", "value"] = "q" if self._has_q else "value"
         self._critic_views = [View(team, members, number, plan.critic_sees, role) for number in members]
 
-        def update(view: View, design: Design, objective: Objective) -> PolicyUpdate:
-            # Each network starts from weights of its own.
-            starts = [stream(seed, "agents", members[0], design.has_policy) for seed in setup.seeds]
-            own = replace(setup, task=view, seeds=[int(start.integers(SEED_LIMIT)) for start in starts])
-            return PolicyUpdate(own, design, objective, plan.adam_eps, plan.max_grad_norm)
+        def add(name: str, view: View, design: Design, optimiser: Adam) -> tuple[Model, Update]:
+            def loss(networks: Networks, batch: Experience) -> Loss:
+                return plan.objective(getattr(networks, name), batch)
 
-        normalises = plan.normalise_observations
-        self.actor = update(self.views[0], Design(True, "none", False, normalises), plan.objective)
-        self.critic = update(self._critic_views[0], Design(False, plan.critic, False, normalises), Objective())
+            model = Model(replace(setup, task=view), backend, name, design)
+            return model, backend.add_update(with_shares(loss), trains=name, optimiser=optimiser)
+
+        normalises, number = plan.normalise_observations, members[0]
+        self.actor, self.actor_update = add(
+            f"actor_{number}", self.views[0], Design(True, "none", False, normalises), plan.actor_optimiser
+        )
+        self.critic, self.critic_update = add(
+            f"critic_{number}",
+            self._critic_views[0],
+            Design(False, plan.critic, False, normalises),
+            plan.critic_optimiser,
+        )
         copies = team.num_envs * len(members)
-        self._return_scaling = ReturnScaling(self.critic.network, copies, gamma) if plan.normalise_returns else None
-        self._run_critic = TracedFunction(self.critic.network, self.critic.network)
+        self._return_scaling = ReturnScaling(self.critic.stack, copies, gamma) if plan.normalise_returns else None
+        actor = {"actor": self.actor.stack}
+        self._sample = {trains: backend.trace(_sample, stacks=actor, trains=trains) for trains in (True, False)}
+        self._values = backend.trace(_values, stacks={"critic": self.critic.stack})
 
-    def decide(self, rows: Array, action_mask: Array | None, streams: Streams | None) -> Columns:
-        return self.actor.decide(self._seen(self.views, rows), self._action_mask(action_mask), streams)
+    def decide(self, rows: Array, action_mask: Array | None, streams: Streams | None, *, trains: bool) -> Columns:
+        """With no `streams` to draw from, each action is the likeliest."""
+        seen = self._seen(self.views, rows)
+        shape = (*seen.shape[:2], self.actor.actions.size)
+        noise = self.actor.draw_noise(streams, shape[1]) if streams else np.zeros(shape, np.float32)
+        return self._sample[trains](seen, self._action_mask(action_mask), noise)
 
     def write_actions(self, taken: Array, joint: Array) -> None:
         for agent, own in zip(self.agents, np.split(taken, len(self.agents), axis=1), strict=True):
@@ -69,12 +86,12 @@ class AgentGroup(Stateful):
 
     def values(self, rows: Array) -> Array:
         """The critic's predictions for rows, [seeds, any, width], that end in the actions and the agents' numbers."""
-        outputs = self._run_critic(self._seen(self._critic_views, rows)).numpy(force=True)
-        chosen = np.zeros((*outputs.shape[:2], 1), np.int64)
-        if self._has_q:
-            done = rows[..., len(self._layout.blank) :]
-            chosen = np.concatenate([done[..., agent.done] for agent in self.agents], axis=1).astype(np.int64)
-        return np.take_along_axis(outputs, chosen, axis=2)[..., 0] * self.critic.scale.numpy(force=True)
+        outputs = self._values(self._seen(self._critic_views, rows))
+        if not self._has_q:
+            return outputs
+        done = rows[..., len(self._layout.blank) :]
+        chosen = np.concatenate([done[..., agent.done] for agent in self.agents], axis=1).astype(np.int64)
+        return np.take_along_axis(outputs, chosen, axis=2)[..., 0]
 
     def examples(self, table: Columns, decided: Columns, estimator: AdvantageEstimator) -> tuple[Columns, Columns]:
         """The actor's rows and the critic's, from the team's `table` and its own `decided`, both by time."""
@@ -100,3 +117,15 @@ class AgentGroup(Stateful):
         if action_mask is None or not self.views[0].has_action_masks:
             return None
         return np.concatenate([action_mask[..., agent.choices] for agent in self.agents], axis=-2)
+
+
+def _sample(networks: Networks, observation: Tensor, action_mask: Tensor | None, noise: Tensor) -> dict[str, Tensor]:
+    """`taken` is the action as the environment takes it. Discrete actions also give every `log_p`."""
+    policy, _ = networks.actor(observation, action_mask)
+    action = policy.sample(noise)
+    decided = {"action": action, "log_prob": policy.log_prob(action), "taken": networks.actor.actions(action)}
+    return decided if networks.actor.actions.is_continuous else decided | {"log_p": policy.log_p}
+
+
+def _values(networks: Networks, observation: Tensor) -> Tensor:
+    return networks.critic(observation)[1] * networks.critic.scale

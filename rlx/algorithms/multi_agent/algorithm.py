@@ -1,17 +1,22 @@
 """Actor-critics and PPO for several agents. Each critic learns from its own agent's reward."""
 
+from collections.abc import Iterator
 from typing import Any, Literal, cast
 
 import numpy as np
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from rlx.algorithms.base import Algorithm, Setup, split_by_seed
+from rlx.algorithms.base import ActsForAgents, Setup, split_by_seed
+from rlx.algorithms.deep import Actor
 from rlx.algorithms.multi_agent.agent_group import AgentGroup, Architecture
-from rlx.algorithms.multi_agent.views import ObservationScope, View
 from rlx.algorithms.policy_gradient.advantages import AdvantageEstimator
-from rlx.algorithms.policy_gradient.network import ActorCritic, LikeliestActor
-from rlx.algorithms.policy_gradient.policy import Objective, PolicyUpdate, batches_of
+from rlx.algorithms.policy_gradient.batches import Batch, minibatches
+from rlx.algorithms.policy_gradient.model import Model, Objective
+from rlx.algorithms.policy_gradient.network import likeliest_choice
+from rlx.backend import Adam
+from rlx.backend.stacked_module import StackedModule
+from rlx.backend.update import Update
 from rlx.core.errors import UsageError
 from rlx.core.machine import refuse_beyond_memory
 from rlx.core.schedules import Schedule
@@ -20,15 +25,15 @@ from rlx.core.types import Array, Count, Fraction, Metrics, NonNegative, Positiv
 from rlx.core.worker import BackgroundWorker
 from rlx.envs.collector import Collector
 from rlx.envs.team import TeamTask
+from rlx.envs.views import ObservationScope, View
 from rlx.replay.rollout import Columns, Rollout, by_seed
 
 
-class MultiAgent(Algorithm):
+class MultiAgent(ActsForAgents):
     """conf/family/multi_agent.yaml explains each setting. A step is one of the environment, for all its agents."""
 
-    saved = ("steps", "groups", "collector", "_streams", "_rollout", "_decisions", "_advantages")
+    saved = ("backend", "groups", "collector", "_streams", "_rollout", "_decisions", "_advantages")
     collector: Collector
-    trains_teams = True
     predicts_values = False
 
     def __init__(
@@ -70,13 +75,15 @@ class MultiAgent(Algorithm):
             normalise_observations,
             normalise_returns,
             Objective(entropy_bonus, clip=clip),
-            adam_eps,
-            max_grad_norm,
+            Adam(lr, lr_schedule, adam_eps, max_grad_norm),
+            Adam(critic_lr, lr_schedule, adam_eps, max_grad_norm),
         )
-        self.groups = [AgentGroup(setup, members, plan, gamma) for members in team.groups(share_parameters)]
+        self.backend = setup.backend(self)
+        self.groups = [
+            AgentGroup(setup, self.backend, members, plan, gamma) for members in team.groups(share_parameters)
+        ]
         self.gamma, self.stride, self._seeds = gamma, team.num_envs, len(setup.seeds)
         self._train_every, self._epochs, self._batch_size = max(train_every, team.num_envs), epochs, batch_size
-        self._lr, self._critic_lr, self._lr_schedule = lr, critic_lr, lr_schedule
         # The other cores step environments, so torch keeps to one.
         self.torch_users = setup.threads if team.steps_in_processes else 1
         refuse_beyond_memory(self.nbytes(), "A rollout", "algo.train_every")
@@ -92,7 +99,7 @@ class MultiAgent(Algorithm):
         super().__enter__()
         # The environments' cores are idle during an update, so one fits the critic. A user's dropout could not
         # share its random stream between threads.
-        self._worker = BackgroundWorker(threaded=self.torch_users > 1 and self.groups[0].critic.network.recordable)
+        self._worker = BackgroundWorker(threaded=self.torch_users > 1 and not self.backend.runtime.is_users)
 
     def __exit__(self, *exception: object) -> None:
         self._worker.close()
@@ -101,7 +108,7 @@ class MultiAgent(Algorithm):
     def iterate(self, until: int) -> None:
         collector, layout = self.collector, self._team.layout
         rows, action_mask = split_by_seed(self._seeds, collector.observation, collector.action_mask)
-        joint, decisions = self._decide(rows, action_mask, self._streams)
+        joint, decisions = self._decide(rows, action_mask, self._streams, trains=True)
         step = collector.step(joint.reshape(-1, layout.action_size))
         self.steps += self.stride
 
@@ -120,11 +127,13 @@ class MultiAgent(Algorithm):
         if self.steps // self._train_every > (self.steps - self.stride) // self._train_every:
             self._learn(self._rollout.take())
 
-    def _decide(self, rows: Array, action_mask: Array | None, streams: Streams | None) -> tuple[Array, list[Columns]]:
+    def _decide(
+        self, rows: Array, action_mask: Array | None, streams: Streams | None, *, trains: bool = False
+    ) -> tuple[Array, list[Columns]]:
         """The joint action, and each group's part in it. With no `streams` to draw from, it is the likeliest."""
         joint, decisions = np.zeros((*rows.shape[:2], self._team.layout.action_size), np.float32), []
         for group in self.groups:
-            decisions.append(group.decide(rows, action_mask, streams))
+            decisions.append(group.decide(rows, action_mask, streams, trains=trains))
             group.write_actions(decisions[-1]["taken"], joint)
         return joint, decisions
 
@@ -142,16 +151,16 @@ class MultiAgent(Algorithm):
         if self._has_q:
             # SARSA's next actions are drawn for the target alone, as they must be after a time limit.
             action_mask = by_seed(table["next_action_mask"]) if "next_action_mask" in table else None
-            drawn, _ = self._decide(by_seed(next_rows), action_mask, self._streams)
+            drawn, _ = self._decide(by_seed(next_rows), action_mask, self._streams, trains=True)
             joint = drawn.reshape(self._seeds, len(next_rows), self.stride, -1).swapaxes(0, 1)
-        table["next_rows"], factor = self._with_actions(next_rows, joint), self._lr_schedule(self.steps)
+        table["next_rows"] = self._with_actions(next_rows, joint)
         for group, decided in zip(self.groups, self._decisions, strict=True):
             examples = group.examples(table, decided.take(), self._advantages)
             actors, critics = (
-                (rows, batches_of(rows, self._epochs, self._batch_size, self._streams)) for rows in examples
+                (rows, minibatches(rows, self._epochs, self._batch_size, self._streams)) for rows in examples
             )
-            fitting = self._worker.start(_fit, group.critic, self._critic_lr * factor, *critics)
-            _fit(group.actor, self._lr * factor, *actors)
+            fitting = self._worker.start(_fit, group.critic, group.critic_update, *critics)
+            _fit(group.actor, group.actor_update, *actors)
             fitting.result()
 
     def act(self, observation: Array, action_mask: Array | None, streams: Streams | None = None) -> tuple[Array, Array]:
@@ -160,18 +169,20 @@ class MultiAgent(Algorithm):
         return joint.reshape(len(observation), -1), np.zeros(len(observation))
 
     def agent(self, number: int, seed_index: int) -> tuple[View, nn.Module]:
-        """What one agent's actor sees, and that actor alone."""
         group = next(group for group in self.groups if number in group.members)
-        network = cast(ActorCritic, group.actor.network.modules[seed_index])
-        return group.views[group.members.index(number)], LikeliestActor(network)
+        networks = {"actor_critic": group.actor.stack.modules[seed_index]}
+        return group.views[group.members.index(number)], Actor(networks, likeliest_choice, nn.Identity(), 0)
 
     def actor(self, seed_index: int) -> nn.Module:
         """Each agent's, in their order."""
         names = self._team.agent_names
         return nn.ModuleList(self.agent(number, seed_index)[1] for number in range(len(names)))
 
+    def policy_networks(self) -> dict[str, StackedModule]:
+        return {group.agents[0].name: group.actor.stack for group in self.groups}
+
     def policies(self) -> dict[str, Tensor]:
-        actors = {group.agents[0].name: group.actor.network for group in self.groups}
+        actors = self.policy_networks()
         return {f"{agent}.{name}": x for agent, actor in actors.items() for name, x in actor.by_name().items()}
 
     def _probabilities(self, row: Array) -> list[Array]:
@@ -183,16 +194,15 @@ class MultiAgent(Algorithm):
         }
         return [found[number] for number in sorted(found)]
 
-    def _updates(self) -> list[PolicyUpdate]:
-        return [update for group in self.groups for update in (group.actor, group.critic)]
-
     def report(self) -> Metrics:
         """Losses are summed over the networks, and the rest is the mean over the actors."""
-        reports = [update.report() for update in self._updates()]
-        means: dict[str, Any] = {tag: np.mean([one[tag] for one in reports[::2]], axis=0) for tag in reports[0]}
-        means["train/loss"] = np.sum([one["train/loss"] for one in reports], axis=0)
-        factor = self._lr_schedule(self.steps)
-        means |= {"train/lr": self._lr * factor, "train/critic_lr": self._critic_lr * factor}
+        reports = [update.report() for update in self.backend.updates]
+        means: dict[str, Any] = {
+            f"train/{key}": np.mean([one[key] for one in reports[::2]], axis=0) for key in reports[0]
+        }
+        means["train/loss"] = np.sum([one["loss"] for one in reports], axis=0)
+        group = self.groups[0]
+        means |= {"train/lr": group.actor_update.scheduled_lr, "train/critic_lr": group.critic_update.scheduled_lr}
         return (
             self.collector.report()
             | means
@@ -201,19 +211,16 @@ class MultiAgent(Algorithm):
         )
 
     def faults(self) -> dict[int, str]:
-        updates = [] if self._rollout.rows else self._updates()
-        return {
-            seed_index: cause for one in updates for seed_index, cause in one.faults().items()
-        } | self.collector.faults
+        return ({} if self._rollout.rows else self.backend.faults()) | self.collector.faults
 
     def nbytes(self, steps: int | None = None) -> int:
         rows = self._seeds * min(self._train_every, steps or self._train_every)
         seen = (4 + 3 * len(self._team.agent_names)) * self._team.observations.nbytes
-        return rows * seen + sum(5 * update.network.weights.nbytes for update in self._updates())
+        return rows * seen + self.backend.nbytes()
 
 
-def _fit(update: PolicyUpdate, lr: float, rows: Columns, batches: list[Any]) -> None:
-    update.learner.set_lr(lr)
-    update.step_on_each(rows, batches)
-    if update.scaling:
-        update.scaling.add(rows["observation"])
+def _fit(model: Model, update: Update, rows: Columns, batches: Iterator[Batch]) -> None:
+    for batch in batches:
+        update(*batch)
+    if model.scaling:
+        model.scaling.add(rows["observation"])

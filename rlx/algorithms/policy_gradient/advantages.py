@@ -67,7 +67,7 @@ class AdvantageEstimator(Stateful):
     def _of_one_seed(self, seed_index: int, rows: Columns, scale: Array) -> Columns:
         reward, value, ended = rows["reward"], rows["value"], rows["ended"]
         if not len(reward):
-            return {"weight": np.zeros(0)}
+            return {"share": np.zeros(0)}
         batch = {name: rows[name] for name in _KEPT if name in rows} | {"episode": ended.cumsum() - ended}
         if self.actor == "elite":
             is_kept = is_elite(np.bincount(batch["episode"], reward), self.percentile)[batch["episode"]]
@@ -79,7 +79,7 @@ class AdvantageEstimator(Stateful):
             if self.critic != "none":
                 self._watch_critic(seed_index, value, observed, value - reward - discount * np.roll(value, -1))
             batch |= self._advantages(value, observed, scale) | {"observed": observed, "value": value}
-        return batch | {"weight": np.full(len(batch["action"]), 1 / len(batch["action"]))}
+        return batch | {"share": np.full(len(batch["action"]), 1 / len(batch["action"]))}
 
     def _advantages(self, value: Array, target: Array, scale: Array, present: Array | None = None) -> Columns:
         """The critic's `target`, and the `advantage` that multiplies ∇ log π. Rows lie on the last axis."""
@@ -140,4 +140,4 @@ def _one_episode(batch: Columns, episode: int, baseline: float) -> Columns:
     if "episode" not in batch:
         return batch
     rows = {name: column[batch["episode"] == episode] for name, column in batch.items()}
-    return rows | {"weight": rows["observed"] - baseline * rows["value"]}
+    return rows | {"share": rows["observed"] - baseline * rows["value"]}

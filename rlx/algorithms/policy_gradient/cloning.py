@@ -4,24 +4,30 @@ import numpy as np
 import torch
 
 from rlx.algorithms.base import Setup
-from rlx.algorithms.policy_gradient.network import Design
-from rlx.algorithms.policy_gradient.policy import Objective, PolicyAlgorithm, PolicyUpdate
+from rlx.algorithms.deep import DeepAlgorithm
+from rlx.algorithms.policy_gradient.batches import Experience, as_batch
+from rlx.algorithms.policy_gradient.model import Model
+from rlx.algorithms.policy_gradient.network import Design, likeliest_choice
+from rlx.algorithms.policy_gradient.reinforce import reinforce_loss
+from rlx.backend import Adam, Loss, Networks
 from rlx.core.errors import UsageError
 from rlx.core.schedules import Schedule
 from rlx.core.streams import Streams, stream
-from rlx.core.types import Array, Count, Fraction, Metrics, Positive
+from rlx.core.types import Array, Count, Fraction, Positive
 from rlx.envs.datasets import DatasetName, Episode, load_dataset
 from rlx.replay.rollout import Columns
 
 _ROWS_AT_ONCE = 256
 
 
-class BehaviorCloning(PolicyAlgorithm):
+class BehaviorCloning(DeepAlgorithm):
     """conf/algo/behavior_cloning.yaml explains each setting."""
 
-    saved = ("steps", "update", "_streams")
+    saved = ("_model", "_streams")
     unit = "examples"
     gamma = 1.0
+    predicts_values = False
+    best_action = staticmethod(likeliest_choice)
 
     def __init__(
         self,
@@ -41,10 +47,12 @@ class BehaviorCloning(PolicyAlgorithm):
                 "algo=behavior_cloning needs recorded play. Make some with rlx record, and set algo.dataset=FOLDER."
             )
         setup.refuse_replay("plays no episodes")
-        design = Design(True, "none", False, normalise_observations)
-        super().__init__(setup, PolicyUpdate(setup, design, Objective(), adam_eps, max_grad_norm))
-        setup.refuse_large_batch(self.network, batch_size)
-        self.stride, self._lr, self._lr_schedule = batch_size, lr, lr_schedule
+        super().__init__(setup)
+        self._model = Model(setup, self.backend, "actor_critic", Design(True, "none", False, normalise_observations))
+        optimiser = Adam(lr, lr_schedule, adam_eps, max_grad_norm)
+        self._update = self.backend.add_update(self.loss, trains="actor_critic", optimiser=optimiser)
+        setup.refuse_large_batch(self._model.stack, batch_size)
+        self.stride, self._seeds = batch_size, len(setup.seeds)
         self._is_continuous = setup.task.is_continuous
         self._streams = Streams(setup.seeds, "examples")
         if not setup.trains:
@@ -58,16 +66,18 @@ class BehaviorCloning(PolicyAlgorithm):
         recorded = torch.as_tensor(self._examples["action"], device=setup.device)
         if self._is_continuous and np.dtype(setup.task.action_space.dtype).kind != "f":
             recorded = recorded + recorded.sign() / 2  # Such an action is truncated, so aim at the middle of its range.
-        self._examples["action"] = self.update.template.actions.inverse(recorded).numpy(force=True)
-        if self.update.scaling:
-            self.update.scaling.add(self._examples["observation"][None])
+        self._examples["action"] = self._model.actions.inverse(recorded).numpy(force=True)
+        if self._model.scaling:
+            self._model.scaling.add(self._examples["observation"][None])
+
+    def loss(self, networks: Networks, batch: Experience) -> Loss:
+        """With an advantage of 1 for every example, this is the negative log-likelihood."""
+        return reinforce_loss(networks.actor_critic, batch)
 
     def iterate(self, until: int) -> None:
-        self.update.learner.set_lr(self._lr * self._lr_schedule(self.steps))
         chosen = self._streams.integers(self.stride, below=len(self._examples["action"]))
-        ones = np.ones(chosen.shape, np.float32)
-        batch = {name: column[chosen] for name, column in self._examples.items()}
-        self.update.step(batch | {"advantage": ones, "weight": ones / self.stride})
+        batch, _ = as_batch(self._examples, chosen)
+        self._update(batch._replace(advantage=np.ones(chosen.shape, np.float32)))
         self.steps += self.stride
 
     def assess(self) -> dict[str, Array]:
@@ -84,11 +94,8 @@ class BehaviorCloning(PolicyAlgorithm):
             total += scores.reshape(self._seeds, -1).sum(axis=1)
         return {"eval/action_error" if self._is_continuous else "eval/accuracy": total / count}
 
-    def report(self) -> Metrics:
-        return {**super().report(), "train/lr": self._lr * self._lr_schedule(self.steps)}
-
     def update_cost(self) -> int:
-        return self.network.weights.numel() * self.stride
+        return self._weight_count() * self.stride
 
 
 def _examples(episodes: list[Episode]) -> Columns:

@@ -1,6 +1,7 @@
 """Methods that learn from their current policy's play: SARSA, REINFORCE, actor-critics, PPO and cross-entropy."""
 
-from typing import Annotated, Literal
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import torch
@@ -8,38 +9,34 @@ from pydantic import Field
 from torch import Tensor
 
 from rlx.algorithms.base import Setup, split_by_seed
+from rlx.algorithms.deep import DeepAlgorithm
 from rlx.algorithms.policy_gradient.advantages import AdvantageEstimator
-from rlx.algorithms.policy_gradient.network import Critic, Design
-from rlx.algorithms.policy_gradient.policy import Objective, PolicyAlgorithm, PolicyUpdate
+from rlx.algorithms.policy_gradient.batches import ROWS_AT_ONCE, Experience, even_pieces, minibatches
+from rlx.algorithms.policy_gradient.model import Model, Objective, with_shares
+from rlx.algorithms.policy_gradient.network import Critic, Design, likeliest_choice, value_for
 from rlx.algorithms.policy_gradient.scaling import ReturnScaling
-from rlx.backend.traced_function import TracedFunction
+from rlx.backend import Adam, Loss, Networks
+from rlx.backend.backend import Trains
+from rlx.backend.update import Update
 from rlx.core.machine import refuse_beyond_memory
 from rlx.core.schedules import Schedule
 from rlx.core.streams import Streams
 from rlx.core.types import Array, Count, Fraction, Metrics, NonNegative, Positive
-from rlx.envs.collector import Collector
+from rlx.envs.collector import Collector, Step
 from rlx.envs.task import LONGEST_EPISODE
 from rlx.replay.rollout import Columns, Rollout, WholeEpisodes, by_seed
 from rlx.rules.exploration import epsilon_greedy
-from rlx.rules.q_learning import value_of
 
 
-class OnPolicy(PolicyAlgorithm):
-    """conf/family/on_policy.yaml explains each setting."""
+class OnPolicy(DeepAlgorithm):
+    """conf/family/on_policy.yaml explains each setting. A variant overrides `loss` or `add_updates`."""
 
     saved = (
-        "steps",
-        "update",
-        "collector",
-        "_streams",
-        "_noise",
-        "_chosen",
-        "_rollout",
-        "_episodes",
-        "_advantages",
-        "_return_scaling",
+        *("_model", "collector", "_streams", "_noise", "_chosen"),
+        *("_rollout", "_episodes", "_advantages", "_return_scaling"),
     )
     collector: Collector
+    best_action = staticmethod(likeliest_choice)
 
     def __init__(
         self,
@@ -78,40 +75,64 @@ class OnPolicy(PolicyAlgorithm):
         self._has_q = critic in ("per_action", "action_input")
         if self._has_q or not task.is_continuous:
             self._actions = task.actions
-        design = Design(actor != "none", critic, shared_torso, normalise_observations)
-        super().__init__(
-            setup, PolicyUpdate(setup, design, Objective(entropy_bonus, critic_weight, clip), adam_eps, max_grad_norm)
-        )
+        super().__init__(setup)
+        self._has_policy, self.predicts_values = actor != "none", critic != "none"
+        design = Design(self._has_policy, critic, shared_torso, normalise_observations)
+        self._model = Model(setup, self.backend, "actor_critic", design)
+        self._objective = Objective(entropy_bonus, critic_weight, clip)
+        self.add_updates(Adam(lr, lr_schedule, adam_eps, max_grad_norm))
 
-        self.gamma, self.stride, self._task = gamma, task.num_envs, task
-        self._target, self._epsilon, self._lr, self._lr_schedule = target, epsilon, lr, lr_schedule
+        self.gamma, self.stride, self._seeds = gamma, task.num_envs, len(seeds)
+        self._target, self._epsilon = target, epsilon
         self._train_every, self._epochs, self._batch_size = max(train_every, task.num_envs), epochs, batch_size
-        self._measures_variance = measure_variance
+        self._score = self.backend.gradient_of(with_shares(_log_prob), "actor_critic") if measure_variance else None
         refuse_beyond_memory(self.nbytes(), "A rollout", "algo.train_every")
         is_episodic = target == "monte_carlo"
         if not is_episodic:
             rows = min(batch_size or self._train_every, self._train_every)
-            setup.refuse_large_batch(self.network, rows, "algo.batch_size or algo.train_every")
+            setup.refuse_large_batch(self._model.stack, rows, "algo.batch_size or algo.train_every")
         self.collector = Collector(
             task, seeds, setup.rewards, gamma, setup.threads, LONGEST_EPISODE if is_episodic else None
         )
         self._rollout = Rollout()
         self._episodes = WholeEpisodes(len(seeds) * task.num_envs) if is_episodic else None
-        self._return_scaling = ReturnScaling(self.network, task.num_envs, gamma) if normalise_returns else None
+        self._return_scaling = ReturnScaling(self._model.stack, task.num_envs, gamma) if normalise_returns else None
         self._streams = Streams(seeds, "exploration")
         self._noise = self._draw_noise()  # For the next decision.
         self._chosen: Columns = {}  # SARSA's next action, which an update in between must not change.
-        self._run_decide = TracedFunction(self._decide_on_device, self.network)
+        self._sample = self.backend.trace(self._sample_policy if self._has_policy else _q_values)
+
+    def loss(self, networks: Networks, batch: Experience) -> Loss | Tensor:
+        return self._objective(networks.actor_critic, batch)
+
+    def add_updates(self, optimiser: Adam) -> None:
+        """The constructor calls this, with the config's settings."""
+        self.add_update(self.loss, trains="actor_critic", optimiser=optimiser)
+
+    def add_update(self, loss: Callable[..., Any], *, trains: Trains, optimiser: Adam, every: int = 1) -> Update:
+        """`loss(networks, batch)` is descended on every `every`-th batch."""
+        return self.backend.add_update(with_shares(loss), trains=trains, optimiser=optimiser, every=every)
 
     def iterate(self, until: int) -> None:
-        collector, rows = self.collector, self._rollout.rows
-        row = self._decide(collector.observation, collector.action_mask)
+        end = (self.steps // self._train_every + 1) * self._train_every
+        # A budget in episodes is checked after every step.
+        steps = 1 if self.setup.episodes else max(-(-(min(until, end) - self.steps) // self.stride), 1)
+        for step in self.collector.rollout(self._act_and_note, steps):
+            self._note_outcome(step)
+        if self.steps >= end:
+            self._learn(self._rollout.take())
+
+    def _act_and_note(self, observation: Array, action_mask: Array | None) -> Array:
+        row = self._decide(observation, action_mask)
         if self._chosen:
             row, self._chosen = row | self._chosen, {}
-        step = collector.step(row.pop("env_action").reshape(-1, *row["action"].shape[2:]))
+        self._rollout.rows.append(row)
+        return row.pop("env_action").reshape(-1, *row["action"].shape[2:])
+
+    def _note_outcome(self, step: Step) -> None:
         self._noise = self._draw_noise()
         self.steps += self.stride
-
+        row = self._rollout.rows[-1]
         shape = row["value"].shape
         row |= {name: getattr(step, name).reshape(shape) for name in ("reward", "terminal", "ended")}
         # What follows a time limit is the episode's own last observation, not the next row's.
@@ -119,45 +140,36 @@ class OnPolicy(PolicyAlgorithm):
         row["last_value"] = (
             self._decide(step.next_observation, step.next_action_mask)["next_value"] if is_cut else row["value"]
         )
-        rows.append(row)
-        if self.steps // self._train_every > (self.steps - self.stride) // self._train_every:
-            self._learn(self._rollout.take())
 
     def _draw_noise(self) -> Array:
-        if self.update.design.has_policy:
-            return self.update.draw_noise(self._streams, self.stride)
+        if self._has_policy:
+            return self._model.draw_noise(self._streams, self.stride)
         return self._streams.uniform(self.stride)[..., None]
 
     def _decide(self, observation: Array, action_mask: Array | None) -> Columns:
         """The policy's choice. `value` is the critic's for it, and `next_value` is what a target would use."""
         inputs, mask = split_by_seed(self._seeds, observation, action_mask)
         row = {"observation": inputs} if mask is None else {"observation": inputs, "action_mask": mask}
-        if self.update.design.has_policy:
-            decided = self._run_decide(inputs, mask, self._noise)
-            row |= {name: tensor.numpy(force=True).copy() for name, tensor in decided.items()}
-        else:
-            row |= self._epsilon_greedy(self._run_decide(inputs, mask, None)["q"].numpy(force=True), mask)
+        row |= self._sample(inputs, mask, self._noise) if self._has_policy else self._greedy(self._sample(inputs), mask)
         row.setdefault("env_action", row["action"])
         row.setdefault("next_value", row["value"])
         return row
 
-    def _decide_on_device(
-        self, observation: Tensor, action_mask: Tensor | None, noise: Tensor | None
+    def _sample_policy(
+        self, networks: Networks, observation: Tensor, action_mask: Tensor | None, noise: Tensor
     ) -> dict[str, Tensor]:
-        template = self.update.template
-        policy, critic = template.split(self.network(observation))
-        if noise is None:
-            return {"q": critic * self.update.scale[..., None]}
-        decided = self.update.decide_on_device(policy, action_mask, noise)
-        value = value_of(critic, decided["action"]) if self._has_q else critic.sum(-1)
-        decided["value"], taken, log_p = value * self.update.scale, decided.pop("taken"), decided.pop("log_p", None)
-        if log_p is None:
-            decided["env_action"] = taken
+        network = networks.actor_critic
+        policy, value = network(observation, action_mask)
+        action = policy.sample(noise)
+        decided = {"action": action, "log_prob": policy.log_prob(action)}
+        decided["value"] = noise.new_zeros(len(noise)) if value is None else value_for(value, action) * network.scale
+        if network.actions.is_continuous:
+            decided["env_action"] = network.actions(action)
         elif self._target == "expected":
-            decided["next_value"] = torch.linalg.vecdot(log_p.exp(), critic) * self.update.scale
+            decided["next_value"] = torch.linalg.vecdot(policy.log_p.exp(), value) * network.scale
         return decided
 
-    def _epsilon_greedy(self, q: Array, action_mask: Array | None) -> Columns:
+    def _greedy(self, q: Array, action_mask: Array | None) -> Columns:
         allowed, epsilon = True if action_mask is None else action_mask, self._epsilon(self.steps)
         masked = np.where(allowed, q, -np.inf)
         action = epsilon_greedy(masked.argmax(axis=-1), epsilon, self._noise[..., 0], self._actions, action_mask)
@@ -167,47 +179,53 @@ class OnPolicy(PolicyAlgorithm):
         return decided
 
     def _learn(self, table: Columns) -> None:
-        update = self.update
-        update.learner.set_lr(self._lr * self._lr_schedule(self.steps))
         if self._episodes is None:
             next_decision = self._decide(self.collector.observation, self.collector.action_mask)
             if self._target == "sampled":
                 self._chosen = {name: next_decision[name] for name in ("action", "env_action", "value", "next_value")}
         if self._return_scaling:
             self._return_scaling.add(table["reward"], table["ended"])
-        scale = update.scale.numpy(force=True)
+        scale = self._model.scale.numpy(force=True)
 
         if self._episodes is None:
             next_value = np.concatenate([table["next_value"][1:], next_decision["next_value"][None]])
             rows = self._advantages.of_rollout(table, np.where(table["ended"], table["last_value"], next_value), scale)
-            update.step_in_batches(rows, self._epochs, self._batch_size, self._streams)
+            for batch in minibatches(rows, self._epochs, self._batch_size, self._streams):
+                for update in self.backend.updates:
+                    update(*batch)
         else:
             for seed_index in np.flatnonzero(~self.collector.active[:: self.stride]).tolist():
                 self._episodes.drop(seed_index, self.stride)
-            batches = self._advantages.of_episodes(self._episodes.finished_by(table), scale)
-            if self._measures_variance:
-                self._advantages.measure_variance(batches, update.policy_gradient)
-            for _ in range(self._epochs):
-                update.step_on_uneven(batches)
-        if update.scaling:
-            update.scaling.add(by_seed(table["observation"]))
+            self._learn_from_episodes(self._advantages.of_episodes(self._episodes.finished_by(table), scale))
+        if self._model.scaling:
+            self._model.scaling.add(by_seed(table["observation"]))
+
+    def _learn_from_episodes(self, batches: list[Columns]) -> None:
+        if score := self._score:
+            self._advantages.measure_variance(batches, lambda some: score(even_pieces(some, ROWS_AT_ONCE // 4)))
+        for _ in range(self._epochs):
+            for update in self.backend.updates:
+                update.on_pieces(even_pieces(batches))
 
     def report(self) -> Metrics:
-        metrics = {
-            **super().report(),
-            **self._advantages.report(),
-            "train/lr": self._lr * self._lr_schedule(self.steps),
-        }
-        if not self.update.design.has_policy:
-            metrics["train/epsilon"] = self._epsilon(self.steps)
-        return metrics
+        metrics = {**super().report(), **self._advantages.report()}
+        return metrics if self._has_policy else metrics | {"train/epsilon": self._epsilon(self.steps)}
 
     def faults(self) -> dict[int, str]:
         return self.collector.faults if self._rollout.rows else super().faults()
 
     def nbytes(self, steps: int | None = None) -> int:
         rows = min(self._train_every, steps or self._train_every)
-        return 3 * self._seeds * rows * (self._task.observations.nbytes + 40) + super().nbytes()
+        return 3 * self._seeds * rows * (self.setup.task.observations.nbytes + 40) + super().nbytes()
 
     def update_cost(self) -> int:
-        return self.network.weights.numel() * min(self._batch_size or 512, self._train_every)
+        return self._weight_count() * min(self._batch_size or ROWS_AT_ONCE, self._train_every)
+
+
+def _q_values(networks: Networks, observation: Tensor) -> Tensor:
+    return networks.actor_critic(observation)[1] * networks.actor_critic.scale
+
+
+def _log_prob(networks: Networks, batch: Experience) -> Tensor:
+    policy, _ = networks.actor_critic(batch.observation, batch.action_mask)
+    return policy.log_prob(batch.action)

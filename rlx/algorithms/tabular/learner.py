@@ -8,10 +8,11 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from rlx.algorithms.base import Algorithm, Setup, ValueTable, diverged
+from rlx.algorithms.base import Algorithm, Setup, ValueTable
 from rlx.algorithms.tabular import agent as rules
 from rlx.algorithms.tabular.play import Limits, World, choose_all, learn_all, play
 from rlx.algorithms.tabular.store import Store
+from rlx.backend.update import diverged
 from rlx.core.errors import UsageError
 from rlx.core.schedules import Schedule
 from rlx.core.types import Array, Count, Fraction, Natural, PositiveFraction
@@ -32,7 +33,7 @@ _NEVER = sys.maxsize
 class Tabular(Algorithm):
     """conf/family/tabular.yaml explains each setting."""
 
-    saved = ("steps", "_active", "_store", "collector", "_pretrained")
+    saved = ("_active", "_store", "collector", "_pretrained")
 
     def __init__(
         self,
@@ -60,7 +61,7 @@ class Tabular(Algorithm):
         self._batch, self._percentile = batch_size if self._is_cross_entropy else _NEVER, percentile
         self._blend = lr or 1.0
         is_episodic = method in ("monte_carlo", "cross_entropy")
-        capacity = dict(setup.replay.arguments).get("capacity", 0)
+        capacity = dict(setup.replay.arguments).get("capacity") or 0
         self._rule = rules.Rule(
             method=getattr(rules, method.upper()),
             gamma=gamma,

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 class Planner(Algorithm):
     """conf/family/planning.yaml explains each setting. Nothing is random, so all seeds share one table."""
 
-    saved = ("steps", "has_converged", "_values", "_policy", "_changes", "_is_evaluated")
+    saved = ("has_converged", "_values", "_policy", "_changes", "_is_evaluated")
     unit = "sweeps"
 
     def __init__(

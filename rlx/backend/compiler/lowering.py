@@ -1,9 +1,8 @@
 """Chooses which of a tape's operators become machine code. The rest stay calls to torch, in their places."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from itertools import groupby
 from typing import Any, NamedTuple
 
 import torch
@@ -14,7 +13,6 @@ from torch.utils._pytree import tree_leaves
 from rlx.backend.compiler.formulas import FORMULAS
 from rlx.backend.compiler.kernel import DTYPES, Kernel
 from rlx.backend.compiler.loops import Plan
-from rlx.backend.compiler.machine_code import NativeCall
 from rlx.backend.compiler.number import FLOAT
 from rlx.backend.compiler.operators import OPERATORS
 from rlx.backend.compiler.support import Unsupported, require
@@ -32,18 +30,7 @@ class Operation(NamedTuple):
     call: Callable[[], Any]
 
 
-def lower(operations: Sequence[Operation]) -> list[Callable[[], Any]]:
-    calls: list[Callable[[], Any]] = []
-    planned = zip(operations, map(_kernels_of, operations), strict=True)
-    for is_native, run in groupby(planned, key=lambda pair: bool(pair[1])):
-        if is_native:
-            calls.append(NativeCall([kernel for _, kernels in run for kernel in kernels]))
-        else:
-            calls += [operation.call for operation, _ in run]
-    return calls
-
-
-def _kernels_of(operation: Operation) -> list[Kernel]:
+def kernels_of(operation: Operation) -> list[Kernel]:
     """There are none where torch is to do it."""
     op, args, kwargs, outputs, _ = operation
     tensors = [leaf for leaf in tree_leaves((args, kwargs, outputs)) if isinstance(leaf, Tensor)]

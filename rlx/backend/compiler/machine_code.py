@@ -2,12 +2,13 @@
 
 import ctypes
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 import numpy as np
+from torch import Tensor
 
 from rlx.backend.compiler.kernel import MOST_TENSORS, Kernel
 
@@ -37,21 +38,38 @@ stop:
 """
 
 
-class NativeCall:
-    """Runs the kernels in order, without the GIL."""
+class CompiledKernel(NamedTuple):
+    address: int
+    tensors: list[Tensor]
 
-    def __init__(self, kernels: Sequence[Kernel]) -> None:
-        self._tensors = [kernel.tensors for kernel in kernels]  # Kept alive, since the table has their addresses.
-        self._table = np.zeros((len(kernels), 1 + MOST_TENSORS), np.uintp)
+
+def compile_kernel(kernel: Kernel) -> CompiledKernel:
+    with _LOCK:
+        return CompiledKernel(_address_of(kernel.finish()), list(kernel.tensors.values()))
+
+
+class NativeCall:
+    """Runs the kernels in order, without the GIL: once for each of `rows`, with each tensor so many strides on."""
+
+    def __init__(
+        self,
+        kernels: Sequence[CompiledKernel],
+        rows: Sequence[int] = (0,),
+        stride: Callable[[Tensor], int] = lambda _: 0,
+    ) -> None:
+        self._kernels = kernels  # Their tensors are kept alive, since the table has the addresses.
+        first, strides = np.zeros((2, len(kernels), 1 + MOST_TENSORS), np.int64)
+        for number, (address, tensors) in enumerate(kernels):
+            first[number, : 1 + len(tensors)] = address, *(tensor.data_ptr() for tensor in tensors)
+            strides[number, 1 : 1 + len(tensors)] = list(map(stride, tensors))
+        self._table = first + np.multiply.outer(rows, strides)
         with _LOCK:
-            for row, kernel in zip(self._table, kernels, strict=True):
-                row[: 1 + len(kernel.tensors)] = _address_of(kernel.finish()), *kernel.tensors
             self._run = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_int64)(_address_of(_RUNNER))
-        self._arguments = self._table.ctypes.data, len(kernels)
+        self._arguments = self._table.ctypes.data, len(rows) * len(kernels)
 
     def __call__(self) -> None:
         if self._run(*self._arguments):
-            raise IndexError("An index is out of range, in a compiled gather or scatter_add.")
+            raise IndexError("An index is out of range, in a compiled gather or scatter.")
 
 
 def vector_lanes() -> int:

@@ -18,6 +18,8 @@ from rlx.games.search.opponents import built_in_player
 
 
 class BoardTask(Task):
+    suggested_algorithms = "algo=alphazero or algo=alphago"
+
     has_action_masks = True
 
     def __init__(self, game: Game, opponent: str, num_envs: int) -> None:

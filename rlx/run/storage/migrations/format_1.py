@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from rlx.core.state import ArrayInMemory
+from rlx.run.storage.migrations.format_1_networks import move_networks_to_backend
 
 _MOVED_MODULES = {
     f"rlx.{package}.{old}": f"rlx.{package}.{new}"
@@ -56,6 +57,14 @@ def checkpoint(tree: dict[str, Any]) -> None:
     tree["_metrics"]["_sizes"] = {name: size for name, size in sizes.items() if not name.endswith(".csv")}
     if collector := tree["algorithm"].get("collector"):
         _journal(collector["_journal"], collector["_returns"].read().shape)
+    status = tree["_status"]
+    status["_attributes"] = {which: [{} for _ in status["failures"]] for which in ("last", "best")}
+    move_networks_to_backend(tree["algorithm"], status["_policies"]["last"])
+    tree["algorithm"]["_own"] = {}
+
+
+def policy(content: dict[str, Any]) -> None:
+    content["attributes"] = [{} for _ in content["seeds"]]
 
 
 def _rename_keys(tree: Any) -> None:

@@ -115,7 +115,7 @@ def test_approximate_kl_has_the_exact_one_as_its_mean():
 
 def test_the_distributions_agree_with_torchs():
     outputs, action = torch.tensor([[0.3, -1.0, 0.5, -2.0]]), torch.tensor([[1.0, -0.5]])
-    ours, stock = Gaussian(outputs), torch.distributions.Normal(outputs[:, :2], outputs[:, 2:].exp())
+    ours, stock = Gaussian(*outputs.chunk(2, dim=1)), torch.distributions.Normal(outputs[:, :2], outputs[:, 2:].exp())
     torch.testing.assert_close(ours.log_prob(action), stock.log_prob(action).sum(-1))
     torch.testing.assert_close(ours.entropy(), stock.entropy().sum(-1))
     ours = Categorical(outputs, torch.tensor([[True, True, True, False]]))

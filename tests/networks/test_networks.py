@@ -12,19 +12,19 @@ from rlx.networks.cnn import NatureCNN
 from rlx.networks.encoder import VectorEncoder
 from rlx.networks.shared_patches import distinct_patches
 
-from helpers import advanced, parts_of
+from helpers import advanced, parts_of, stack_of
 
 
 def test_the_nature_network_has_the_published_size():
     algorithm = parts_of("env=pong", "env.num_envs=1").algorithm
-    assert sum(parameter.numel() for parameter in algorithm.network.modules[0].parameters()) == 1_687_206
+    assert sum(parameter.numel() for parameter in stack_of(algorithm).modules[0].parameters()) == 1_687_206
 
 
 @pytest.mark.parametrize("form", ["mean", "max"])
 def test_dueling_values_do_not_depend_on_the_rest_of_the_batch(form):
-    network = parts_of(f"algo.dueling={form}", "seeds=2").algorithm.network
-    batch = torch.randn(2, 9, 4, generator=torch.Generator().manual_seed(0)) * 5
-    torch.testing.assert_close(network(batch)[:, 3:4], network(batch[:, 3:4]))
+    network = stack_of(parts_of(f"algo.dueling={form}").algorithm).modules[0]
+    batch = torch.randn(9, 4, generator=torch.Generator().manual_seed(0)) * 5
+    torch.testing.assert_close(network(batch)[3:4], network(batch[3:4]))
 
 
 def pong_frames():

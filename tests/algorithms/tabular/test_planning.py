@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from PIL import Image
-from rlx.tables import bellman
 
 import rlx
+from rlx.envs.mdp import bellman
 from rlx.envs.mdp.model import Model
 
 from helpers import curve, events, probe, train, values

@@ -16,6 +16,7 @@ from helpers import (
     extended,
     parts_of,
     probe,
+    stack_of,
     summary,
     train,
 )
@@ -66,25 +67,29 @@ def test_periods_count_environment_steps_whatever_the_number_of_environments(env
     periods = ("algo.train_every=4", "algo.target_every=7", "algo.learning_starts=100", "algo.updates=2")
     algorithm = parts_of(f"env.num_envs={envs}", *periods).algorithm
     updates_at_each_sync = []
-    algorithm.update.sync = lambda: updates_at_each_sync.append(int(algorithm.update.learner._steps))
+    algorithm.backend.sync = lambda name: updates_at_each_sync.append(
+        int(algorithm.backend.updates[0].optimiser._steps)
+    )
     advanced(algorithm, 700)
     assert updates_at_each_sync == [2 * max(step // 4 - 25, 0) for step in range(7, 701, 7)]
 
 
 def one_update(algorithm, **changes):
     batch = advanced(algorithm, 64).replay.sample([64])._replace(**changes)
-    return batch, lambda: algorithm.update.learn(batch, algorithm.update.price(batch))
+    return batch, lambda: algorithm._learn(batch, None)
 
 
 @pytest.mark.parametrize("double", [False, True])
 def test_the_update_uses_the_networks_in_their_proper_roles(double):
-    algorithm = parts_of(f"algo.double={double}", "algo.gamma=0.5", "algo.value_scale=1").algorithm
+    algorithm = parts_of(
+        f"algo.double={double}", "algo.gamma=0.5", "algo.value_scale=1", "replay=prioritized"
+    ).algorithm
     batch, update = one_update(algorithm)
-    for network, q in ((algorithm.network, [1.0, 3.0]), (algorithm.update.target, [20.0, 8.0])):
+    for network, q in ((stack_of(algorithm), [1.0, 3.0]), (stack_of(algorithm, "target"), [20.0, 8.0])):
         network.weights.zero_()
         network.by_name()["head.bias"][0] = torch.tensor(q)
     target = batch.reward + batch.discount * (8 if double else 20)
-    assert update().numpy()[..., 0] == pytest.approx(np.abs(np.array([1, 3])[batch.action] - target))
+    assert update() == pytest.approx(np.abs(np.array([1, 3])[batch.action] - target))
 
 
 @pytest.mark.parametrize("loss", ["algo.loss=huber", "algo.loss=squared", "algo=c51", "algo=qr_dqn"])
@@ -92,19 +97,19 @@ def test_the_update_uses_the_networks_in_their_proper_roles(double):
 def test_a_zero_importance_weight_gives_no_gradient(loss, weight):
     algorithm = parts_of(loss, "algo.batch_size=8", "replay=prioritized").algorithm
     _, update = one_update(algorithm, weight=np.full((1, 8), weight, np.float32))
-    before = algorithm.network.weights.clone()
+    before = stack_of(algorithm).weights.clone()
     update()
-    assert torch.equal(algorithm.network.weights, before) == (weight == 0)
+    assert torch.equal(stack_of(algorithm).weights, before) == (weight == 0)
 
 
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_an_illegal_action_worth_a_million_is_neither_taken_nor_bootstrapped_from(algo):
     plain = ("algo.dueling=false", "algo.n_step=1")  # Longer windows would take in the rewards of random play.
     parts = parts_of(*QUICK, *FAST_LEARNING, *probe("Forbidden"), f"algo={algo}", *plain)
-    design = parts.algorithm.network.modules[0].design
-    for network in filter(None, (parts.algorithm.network, parts.algorithm.update.target)):
+    design = stack_of(parts.algorithm).modules[0].design
+    for network in parts.algorithm.backend.stacks.values():
         bias = network.by_name()["head.plain.bias" if design.noise else "head.bias"]
-        bias.view(design.heads, -1, design.atoms)[:, 1, -1] = 1e6
+        bias.view(design.heads, -1, design.value_head.atoms)[:, 1, -1] = 1e6
     metrics = parts.evaluator(advanced(parts.algorithm, 3000).act, [0], 1).metrics()
     assert metrics["eval/return"] == 5
     assert metrics["value/predicted"] == pytest.approx(10, rel=0.05)
@@ -113,7 +118,7 @@ def test_an_illegal_action_worth_a_million_is_neither_taken_nor_bootstrapped_fro
 def test_a_head_learns_only_from_the_transitions_that_its_mask_lets_through():
     algorithm = parts_of("algo=bootstrapped_dqn", "algo.heads=3", "algo.batch_size=8").algorithm
     _, update = one_update(algorithm, mask=np.tile([True, False, True], (1, 8, 1)))
-    bias = algorithm.network.by_name()["head.bias"].view(3, 2)
+    bias = stack_of(algorithm).by_name()["head.bias"].view(3, 2)
     before = bias.clone()
     update()
     assert (bias != before).any(dim=1).tolist() == [True, False, True]
@@ -129,8 +134,8 @@ def test_a_mask_is_drawn_once_and_stored():
 def test_one_head_acts_for_a_whole_episode():
     greedy = ("algo.epsilon.start=0", "algo.epsilon.end=0", "algo.learning_starts=1e6", "env.num_envs=1")
     algorithm = parts_of("algo=bootstrapped_dqn", "algo.heads=2", *probe("Forever"), *greedy).algorithm
-    algorithm.network.weights.zero_()
-    algorithm.network.by_name()["head.bias"][0] = torch.tensor([1.0, 0, 0, 1])
+    stack_of(algorithm).weights.zero_()
+    stack_of(algorithm).by_name()["head.bias"][0] = torch.tensor([1.0, 0, 0, 1])
     episodes = advanced(algorithm, 200).replay.read(np.arange(200)[None]).action.reshape(40, 5)
     assert {tuple(actions) for actions in episodes.tolist()} == {(0,) * 5, (1,) * 5}
 
@@ -141,7 +146,7 @@ def test_a_prior_counts_and_never_learns():
     after = advanced(algorithm, 200).policies()
     assert all(torch.equal(before[name], after[name]) == name.startswith("prior") for name in before if "bias" in name)
     after["head.weight"].zero_()
-    assert algorithm.network(torch.randn(1, 5, 4)).std(dim=1).min() > 0
+    assert stack_of(algorithm).modules[0].estimates(torch.randn(5, 4)).std(dim=0).min() > 0
 
 
 def test_noisy_layers_explore_and_are_quiet_in_evaluation():
@@ -153,15 +158,53 @@ def test_noisy_layers_explore_and_are_quiet_in_evaluation():
 
 def test_an_averaged_policy_lags_behind_and_changes_nothing_that_is_learned():
     plain, averaged = (advanced(parts_of(*QUICK, f"algo.average_steps={n}").algorithm, 196) for n in (0, 16))
-    before = averaged.policy.network.weights.clone()
-    assert torch.equal(advanced(plain, 200).network.weights, advanced(averaged, 200).network.weights)
-    torch.testing.assert_close(averaged.policy.network.weights, 0.75 * before + 0.25 * plain.network.weights)
+    before = stack_of(averaged, "average").weights.clone()
+    assert torch.equal(stack_of(advanced(plain, 200)).weights, stack_of(advanced(averaged, 200)).weights)
+    torch.testing.assert_close(stack_of(averaged, "average").weights, 0.75 * before + 0.25 * stack_of(plain).weights)
     assert not torch.equal(averaged.policies()["head.bias"], plain.policies()["head.bias"])
 
 
-def test_returns_beyond_the_atoms_are_reported():
-    run = train("algo=c51", *probe("Countdown"), "env.kwargs.pay=500").path
-    assert "algo.v_max=100" in (run / "train.log").read_text()
+@pytest.mark.parametrize("pay", [500, -300])
+def test_the_atoms_widen_to_hold_the_returns_and_the_saved_policy_keeps_them(pay):
+    settings = ("algo=c51", *probe("Countdown"), f"env.kwargs.pay={pay}", "steps=1500")
+    result = train(*FAST_LEARNING, *settings, "algo.v_min=null", "algo.v_max=null")
+    assert result.summaries[0]["latest"]["value/predicted"] == pytest.approx(pay, rel=0.03)
+    assert rlx.load_policy(result.path).module(torch.ones(1, 1))[1].max().item() == pytest.approx(pay, rel=0.03)
+    assert "algo.v_max" not in (result.path / "train.log").read_text()
+
+
+def test_returns_far_beyond_a_range_that_is_given_are_reported():
+    run = train("algo=c51", *probe("Countdown"), "env.kwargs.pay=500", "algo.v_max=20").path
+    assert "algo.v_max=20" in (run / "train.log").read_text()
+
+
+@pytest.mark.parametrize(("settings", "fraction"), [("algo.target_every=40", 1), ("algo.target=average", 0.25)])
+def test_the_target_follows_the_online_network(settings, fraction):
+    algorithm = advanced(parts_of(*QUICK, settings, "algo.tau=0.25", "algo.train_every=4").algorithm, 116)
+    online, target = stack_of(algorithm).weights, stack_of(algorithm, "target").weights
+    before = target.clone()
+    assert not torch.equal(before, online)
+    advanced(algorithm, 120)
+    torch.testing.assert_close(target, before.lerp(online, fraction), rtol=0, atol=1e-7)
+
+
+def test_epsilon_follows_its_schedule():
+    schedule = "algo.epsilon={start:1,end:0,steps:2000}", "algo.learning_starts=1e6", "env.num_envs=20"
+    algorithm = parts_of(*probe("Forever"), *schedule).algorithm
+    stack_of(algorithm).weights.zero_()
+    actions = advanced(algorithm, 3000).replay.read(np.arange(3000)[None]).action.reshape(3, -1)
+    assert actions.mean(axis=1) == pytest.approx([0.375, 0.125, 0], abs=0.04)
+
+
+def test_an_experts_action_comes_to_beat_the_others_by_the_margin(recording):
+    algorithm = parts_of(*QUICK, f"algo.dataset={recording}", "algo.margin=5", "algo.gamma=0").algorithm
+    batch = algorithm._expert.sample()
+    batch = batch._replace(action=np.ones_like(batch.action))
+    algorithm._expert.sample = lambda: batch
+    for _ in range(200):
+        algorithm.iterate(0)
+    q = stack_of(algorithm).modules[0](torch.tensor(batch.observation[0]))
+    assert (q[:, 1] - q[:, 0]).mean() > 4.5
 
 
 def test_overlapped_work_gives_the_same_run_on_one_thread_or_two_and_resumes():
@@ -211,7 +254,6 @@ def test_a_non_finite_number_ends_its_seed_and_no_other(cli, fault, cause, repla
         *((f"algo={algo}",) for algo in ALGORITHMS),
         ("replay=prioritized", "algo.target=average", "algo.loss=huber", "env=gym", "env.id=Taxi-v4"),
         ("algo=double_dqn", "env=pong", "env.num_envs=2", "network.hidden=[8]"),
-        ("env=acrobot", "network=custom", "network._target_=probes:Recorded"),
     ],
 )
 def test_an_update_stays_on_its_device_and_reads_nothing_back(overrides, monkeypatch):
@@ -220,16 +262,20 @@ def test_an_update_stays_on_its_device_and_reads_nothing_back(overrides, monkeyp
     elsewhere = torch.device("meta")
     monkeypatch.setattr("rlx.run.build.choose_device", lambda name: elsewhere)
     algorithm = parts_of(*QUICK, "seeds=2", *overrides).algorithm
-    assert all(tensor.device == elsewhere for tensor in algorithm.network.modules[1].state_dict().values())
+    assert all(tensor.device == elsewhere for tensor in stack_of(algorithm).modules[1].state_dict().values())
 
+    update, tensors = (
+        algorithm.backend.updates[0],
+        batch._make(x if x is None else torch.tensor(x[1]).to(elsewhere) for x in batch),
+    )
     with FakeTensorMode(allow_non_fake_inputs=True):
-        errors = algorithm.update.learn(batch, algorithm.update.price(batch))
-        actions, _ = algorithm.policy._run_vote(batch.observation, batch.next_action_mask)
-        assert errors.device == actions.device == elsewhere
+        update._differentiate_and_step(1, tensors, None, False)
+        action = algorithm.explore(algorithm.backend.networks[1], tensors.observation, tensors.next_action_mask)
+        assert action.device == elsewhere
         with pytest.raises(RuntimeError, match="device"):
-            errors + torch.ones(errors.shape)
+            action + torch.ones(action.shape)
         with pytest.raises(RuntimeError):
-            errors.sum().item()
+            action.sum().item()
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -242,7 +288,7 @@ def test_rainbow_prioritises_by_the_divergence_even_where_the_means_agree():
     algorithm = parts_of("algo=rainbow", *settings).algorithm
     same = {"reward": np.zeros((1, 8), np.float32), "discount": np.ones((1, 8), np.float32)}
     _, update = one_update(algorithm, **same)
-    for network, masses in ((algorithm.network, [0.25, 0.5, 0.25]), (algorithm.update.target, [0.4, 0.2, 0.4])):
+    for network, masses in ((stack_of(algorithm), [0.25, 0.5, 0.25]), (stack_of(algorithm, "target"), [0.4, 0.2, 0.4])):
         network.weights.zero_()
         network.by_name()["head.plain.bias"][0] = torch.tensor(2 * masses).log()
-    assert update().numpy() == pytest.approx(0.8 * np.log(0.4 / 0.25) + 0.2 * np.log(0.2 / 0.5), rel=1e-5)
+    assert update() == pytest.approx(0.8 * np.log(0.4 / 0.25) + 0.2 * np.log(0.2 / 0.5), rel=1e-5)

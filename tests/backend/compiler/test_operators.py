@@ -14,10 +14,13 @@ from torch.utils._pytree import tree_leaves
 
 from rlx.backend.compiler import product
 from rlx.backend.compiler.formulas import FORMULAS
+from rlx.backend.compiler.lowering import kernels_of
+from rlx.backend.compiler.machine_code import compile_kernel
 from rlx.backend.compiler.operators import OPERATORS
-from rlx.backend.tape import Tape, Taped
+from rlx.backend.seed_tapes import SeedTapes
+from rlx.backend.tape import Tape
 
-from helpers import QUICK, QUICK_ON_POLICY, advanced, config_of, parts_of
+from helpers import QUICK, QUICK_ON_POLICY, advanced, config_of, parts_of, stack_of
 
 SPECIAL = torch.tensor([torch.nan, torch.inf, -torch.inf, 0, 1e-9, -1e-4, 1, -1, 50, -100, -1e9, 1e30])
 
@@ -236,9 +239,27 @@ def inputs(seed, *, special=False):
     return x, y
 
 
+class Taped:
+    """Compiles a function, with none of the checks that would hand a wrong operator back to torch."""
+
+    def __init__(self, function, places):
+        with Tape() as tape:
+            self._result = function(*places)
+        assert tape.obstacle is None
+        planned = [(item, list(map(compile_kernel, kernels_of(item)))) for item in tape.operations]
+        self._places, self._replay = places, SeedTapes(planned, 1, None)
+        self._is_native = self._replay.is_native
+
+    def __call__(self, inputs):
+        for place, values in zip(self._places, inputs, strict=True):
+            place.numpy()[...] = values.numpy()
+        self._replay()
+        return self._result
+
+
 def replayed(function, *, special=False):
     """It is recorded on other numbers than those that it is checked on."""
-    taped, new = Taped(function, inputs(0), compiles=True), inputs(1, special=special)
+    taped, new = Taped(function, inputs(0)), inputs(1, special=special)
     torch.testing.assert_close(tree_leaves(taped(new)), tree_leaves(function(*new)), equal_nan=True)
     return taped
 
@@ -254,9 +275,10 @@ def test_what_is_not_understood_is_left_to_torch(name):
 
 
 def test_every_operator_has_a_case():
+    operands = inputs(0)
     with Tape() as tape:
         for function in (EXACT_CASES | CASES).values():
-            function(*inputs(0))
+            function(*operands)
     used = {operation.op.overloadpacket.__name__.removesuffix("_") for operation in tape.operations}
     assert {name.partition(".")[0] for name in FORMULAS | OPERATORS} <= used
 
@@ -277,7 +299,7 @@ def test_every_operator_has_a_case():
 )
 def test_a_function_is_right_to_its_last_digits(name, x):
     """Up to where it overflows, and down through the subnormal numbers, whose spacing is 2⁻¹⁴⁹."""
-    found = Taped(getattr(torch, name), [x.clone()], compiles=True)([x])
+    found = Taped(getattr(torch, name), [x.clone()])([x])
     torch.testing.assert_close(found, getattr(x.double(), name)().float(), rtol=4e-7, atol=2**-149)
 
 
@@ -304,7 +326,7 @@ def test_a_product_of_any_shape_and_layout(sizes, layouts, lanes):
     operands = list(map(matrices, (rows, depth, rows), (depth, columns, columns), layouts, strict=True))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(product, "vector_lanes", lambda: lanes)
-        taped = Taped(products, [torch.empty_strided(x.shape, x.stride()).zero_() for x in operands], compiles=True)
+        taped = Taped(products, [torch.empty_strided(x.shape, x.stride()).zero_() for x in operands])
     assert taped._is_native
     torch.testing.assert_close(taped(operands), products(*operands), rtol=0, atol=0)
 
@@ -312,8 +334,8 @@ def test_a_product_of_any_shape_and_layout(sizes, layouts, lanes):
 @pytest.mark.parametrize(("threads", "is_native"), [(1, True), (2, False)])
 def test_a_large_product_is_left_to_torch_where_it_has_threads(threads, is_native, monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
-    assert Taped(torch.bmm, [torch.ones(8, 128, 128)] * 2, compiles=True)._is_native == is_native
-    assert Taped(torch.addmm, [torch.ones(256), *[torch.ones(256, 256)] * 2], compiles=True)._is_native == is_native
+    assert Taped(torch.bmm, [torch.ones(8, 128, 128)] * 2)._is_native == is_native
+    assert Taped(torch.addmm, [torch.ones(256), *[torch.ones(256, 256)] * 2])._is_native == is_native
 
 
 @pytest.mark.parametrize("index", [-1, 3, 2**40])
@@ -327,7 +349,7 @@ def test_a_large_product_is_left_to_torch_where_it_has_threads(threads, is_nativ
     ],
 )
 def test_an_index_out_of_range_is_an_error(function, index):
-    taped = Taped(function, [torch.ones(3), torch.tensor([0, 1])], compiles=True)
+    taped = Taped(function, [torch.ones(3), torch.tensor([0, 1])])
     with pytest.raises(IndexError):
         taped([torch.ones(3), torch.tensor([0, index])])
 
@@ -342,16 +364,22 @@ def test_an_index_out_of_range_is_an_error(function, index):
 )
 def test_a_whole_update_is_one_native_call_that_learns_what_torch_does(overrides):
     settings = (*overrides, "seeds=2", "algo.adam_eps=1e-4")
-    start = parts_of(*settings).algorithm.network.weights
+    start = stack_of(parts_of(*settings).algorithm).weights
     compiled, plain = (advanced(parts_of(*settings, f"compile={on}").algorithm, 200) for on in (True, False))
-    assert [len(taped._calls) for taped in compiled.update._run_step._recordings.values()] == [1]
-    assert (plain.network.weights - start).abs().max() > 1e-3
-    np.testing.assert_allclose(compiled.network.weights, plain.network.weights, atol=2e-5)
+    assert [trace.replay.is_native for trace in compiled.backend.updates[0]._step.traces.values()] == [True]
+    assert (stack_of(plain).weights - start).abs().max() > 1e-3
+    np.testing.assert_allclose(stack_of(compiled).weights, stack_of(plain).weights, atol=2e-5)
 
 
 @pytest.mark.parametrize(
     ("overrides", "compiles"),
-    [("steps=1000", False), ("steps=1e5", True), ("minutes=1", True), ("steps=1e5 compile=false", False)],
+    [
+        ("steps=1000", False),
+        ("steps=1000 seeds=20", True),
+        ("steps=1e5", True),
+        ("minutes=1", True),
+        ("steps=1e5 compile=false", False),
+    ],
 )
 def test_a_run_compiles_where_that_repays_and_stores_its_choice(overrides, compiles):
     assert config_of().compile == "auto"

@@ -18,7 +18,20 @@ from rlx.config.validate import check_config
 from rlx.run.build import build
 
 import probes
-from helpers import QUICK, QUICK_ATARI, QUICK_ON_POLICY, advanced, curve, finish, habit, parts_of, probe, start, train
+from helpers import (
+    QUICK,
+    QUICK_ATARI,
+    QUICK_ON_POLICY,
+    advanced,
+    curve,
+    finish,
+    habit,
+    parts_of,
+    probe,
+    stack_of,
+    start,
+    train,
+)
 
 CUSTOM = ("network=custom", "network._target_=probes:Regularised")
 
@@ -88,7 +101,7 @@ def test_an_atari_run_is_recorded_in_colour_scored_against_humans_and_exported(c
 
 def test_batch_norm_and_dropout_behave():
     algorithm = advanced(parts_of(*QUICK, *CUSTOM, "seeds=2", "algo.target_every=40").algorithm, 200)
-    online, target = algorithm.network.by_name(), algorithm.update.target.by_name()
+    online, target = stack_of(algorithm).by_name(), stack_of(algorithm, "target").by_name()
     torch.testing.assert_close(online, target, atol=0, rtol=0)
     assert online["features.torso.layers.1.num_batches_tracked"].tolist() == [17, 17]
     assert not torch.equal(*online["features.torso.layers.1.running_mean"])

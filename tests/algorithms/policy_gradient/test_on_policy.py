@@ -8,6 +8,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 
 import rlx
 from rlx.algorithms.policy_gradient.advantages import AdvantageEstimator
+from rlx.algorithms.policy_gradient.batches import as_batch
 
 from helpers import (
     QUICK_ATARI,
@@ -20,7 +21,9 @@ from helpers import (
     parts_of,
     probe,
     rows,
+    stack_of,
     train,
+    watch_batches,
 )
 
 FAST_LEARNING = (
@@ -52,22 +55,20 @@ def test_a_time_limit_bootstraps_from_the_last_observation_and_not_the_reset():
     overrides = ("env.kwargs.length=9", "env.time_limit=2", "env.num_envs=1", "algo.train_every=4", "algo.gamma=0.5")
     algorithm = parts_of("algo=a2c", *probe("Countdown"), *overrides, "algo.normalise_returns=false").algorithm
     last, second = algorithm.act(np.array([[7.0], [8.0]], np.float32), None)[1]
-    batches = []
-    algorithm.update.step = batches.append
+    batches = watch_batches(algorithm)
     advanced(algorithm, 4)
     cut = 1 + 0.5 * last
-    assert batches[0]["target"][0] == pytest.approx([1 + 0.5 * (0.05 * second + 0.95 * cut), cut] * 2, abs=1e-6)
+    assert batches[0].target[0] == pytest.approx([1 + 0.5 * (0.05 * second + 0.95 * cut), cut] * 2, abs=1e-6)
 
 
 def test_sarsa_bootstraps_from_the_action_that_it_then_takes():
     settings = ("env.num_envs=1", "algo.train_every=1", "algo.gamma=0.5", "algo.normalise_returns=false")
     algorithm = parts_of("algo=deep_sarsa", *probe("Endless"), *settings).algorithm
-    algorithm.network.weights.zero_()
-    algorithm.network.by_name()["critic.bias"][0] = torch.tensor([2.0, 10.0])
-    batches = []
-    algorithm.update.step = batches.append
+    stack_of(algorithm).weights.zero_()
+    stack_of(algorithm).by_name()["critic.bias"][0] = torch.tensor([2.0, 10.0])
+    batches = watch_batches(algorithm)
     advanced(algorithm, 30)
-    actions, targets = (np.array([batch[name].item() for batch in batches]) for name in ("action", "target"))
+    actions, targets = (np.array([getattr(batch, name).item() for batch in batches]) for name in ("action", "target"))
     assert set(actions) == {0, 1}
     assert targets[:-1].tolist() == np.array([2, 6])[actions[1:]].tolist()
 
@@ -111,17 +112,17 @@ def test_actor_critic_has_no_baseline_and_a2c_has(actor, critic, advantages):
 
 
 def two_rows(seeds=1):
-    columns = {"log_prob": np.log([0.25, 0.5]), "advantage": [2, -1], "target": [3, 0], "weight": [0.5, 0.5]}
+    columns = {"log_prob": np.log([0.25, 0.5]), "advantage": [2, -1], "target": [3, 0]}
     batch = {name: np.array([column] * seeds, np.float32) for name, column in columns.items()}
-    return batch | {"observation": np.ones((seeds, 2, 4), np.float32), "action": np.array([[0, 1]] * seeds)}
+    return as_batch(batch | {"observation": np.ones((seeds, 2, 4), np.float32), "action": np.array([[0, 1]] * seeds)})
 
 
 @pytest.mark.parametrize(("algo", "policy_loss"), [("a2c", (2 - 1) * math.log(2) / 2), ("ppo", (-1.2 * 2 + 1) / 2)])
 def test_the_whole_loss_by_hand(algo, policy_loss):
-    update = parts_of(f"algo={algo}", "algo.entropy_bonus=0.1", "algo.critic_weight=0.5").algorithm.update
-    update.network.weights.zero_()
-    update.step(two_rows())
-    report = update.report()
+    algorithm = parts_of(f"algo={algo}", "algo.entropy_bonus=0.1", "algo.critic_weight=0.5").algorithm
+    stack_of(algorithm).weights.zero_()
+    algorithm.backend.updates[0](*two_rows())
+    report = algorithm.report()
     assert report["train/loss"] == pytest.approx(policy_loss - 0.1 * math.log(2) + 0.5 * 9 / 2)
     assert report["train/entropy"] == pytest.approx(math.log(2))
     if algo == "ppo":
@@ -168,10 +169,33 @@ def test_a_baseline_lowers_the_measured_variance_and_measuring_changes_nothing()
 
 def test_an_update_stays_on_its_device_and_reads_nothing_back(monkeypatch):
     monkeypatch.setattr("rlx.run.build.choose_device", lambda name: torch.device("meta"))
-    update = parts_of("algo=ppo", "seeds=2").algorithm.update
+    algorithm = parts_of("algo=ppo", "seeds=2").algorithm
     with FakeTensorMode(allow_non_fake_inputs=True):
-        update.step(two_rows(seeds=2))
-    assert update.network.weights.is_meta
+        algorithm.backend.updates[0](*two_rows(seeds=2))
+    assert stack_of(algorithm).weights.is_meta
+
+
+def test_each_epoch_takes_every_row_once_in_an_order_of_its_own():
+    sizes = "algo.train_every=64", "algo.batch_size=16", "algo.epochs=3", "seeds=2"
+    algorithm = parts_of(*QUICK_ON_POLICY, "algo=ppo", *sizes).algorithm
+    batches = watch_batches(algorithm)
+    advanced(algorithm, 64)
+    rows = np.concatenate([batch.observation[..., 0] for batch in batches], axis=1).reshape(2, 3, 64)
+    assert (np.sort(rows) == np.sort(rows[:, :1])).all()
+    assert [len(np.unique(own)) for own in rows] == [64, 64]
+    assert len({order.tobytes() for order in rows.argsort().reshape(6, -1)}) == 6
+
+
+def test_a_batch_has_the_acting_policys_log_probabilities_and_normalised_advantages():
+    settings = "algo.batch_size=null", "algo.normalise_observations=false", "algo.normalise_advantages=true"
+    algorithm = parts_of(*QUICK_ON_POLICY, "algo=ppo", "env=pendulum", *settings).algorithm
+    batches = watch_batches(algorithm)
+    advanced(algorithm, 96)
+    batch = batches[0]
+    policy, _ = stack_of(algorithm).modules[0](torch.tensor(batch.observation[0]))
+    np.testing.assert_allclose(policy.log_prob(torch.tensor(batch.action[0])).detach(), batch.log_prob[0], atol=1e-5)
+    assert (batch.advantage.mean(), batch.advantage.std()) == pytest.approx((0, 1), abs=1e-4)
+    assert batch.action.std() == pytest.approx(1, abs=0.2)
 
 
 @pytest.mark.parametrize(

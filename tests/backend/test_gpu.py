@@ -7,9 +7,9 @@ import pytest
 import torch
 
 import rlx
-from rlx.backend.graph import Graphed, can_capture
+from rlx.backend.graph import Graphed
 from rlx.backend.tape import Tape
-from rlx.backend.traced_function import TracedFunction
+from rlx.backend.trace import Trace
 from rlx.replay.buffer import Replay
 from rlx.replay.ring import DeviceRing
 from rlx.run.changes import apply_changes
@@ -24,12 +24,19 @@ from helpers import (
     final_state,
     horizons,
     parts_of,
+    stack_of,
     train,
 )
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 PONG = (*QUICK_ATARI, "env=pong", "env.time_limit=20", "steps=192", "replay.capacity=100", "eval.every=0")
 RUNS = [(*QUICK, "algo=rainbow", "seeds=2"), (*QUICK, "algo.overlap=true"), (*QUICK_ON_POLICY, "algo=ppo")]
+OWN = (*QUICK, "network=custom", "network._target_=own_networks:RunningScale", "seeds=2")
+
+
+def is_captured(algorithm):
+    (trace,) = algorithm.backend.updates[0]._step.traces.values()
+    return trace.replay._graph is not None
 
 
 class TapeAsGraph:
@@ -56,19 +63,10 @@ def test_warming_up_and_capturing_neither_skip_nor_repeat_an_update(overrides, m
     stand_ins = {"Stream": stream, "current_stream": stream, "stream": nullcontext, "device": nullcontext}
     for name, stand_in in (stand_ins | {"CUDAGraph": TapeAsGraph, "graph": TapeAsGraph.capturing}).items():
         monkeypatch.setattr(torch.cuda, name, stand_in)
-    graphed, plain = (parts_of(*overrides).algorithm for _ in range(2))
-    for part in (*vars(graphed).values(), *vars(graphed.update).values()):
-        if isinstance(part, TracedFunction):
-            part._records, part._captures = False, True
-    assert torch.equal(advanced(graphed, 300).network.weights, advanced(plain, 300).network.weights)
-    (step,) = graphed.update._run_step._recordings.values()
-    assert isinstance(step, Graphed) and step._graph
-
-
-@pytest.mark.parametrize(("network", "allowed"), [("Recorded", True), ("Regularised", False)])
-def test_a_users_network_is_captured_only_if_it_says_so(network, allowed):
-    stack = parts_of(*QUICK, "env=acrobot", "network=custom", f"network._target_=probes:{network}").algorithm.network
-    assert can_capture(stack) == allowed
+    monkeypatch.setattr(Trace, "_prepare_replay", lambda self, _: setattr(self, "replay", Graphed(self._run_all, None)))
+    graphed, plain = (advanced(parts_of(*overrides, f"compile={how}").algorithm, 300) for how in ("false", "eager"))
+    assert torch.equal(stack_of(graphed).weights, stack_of(plain).weights)
+    assert is_captured(graphed)
 
 
 @pytest.mark.parametrize("overrides", [(*QUICK, "algo.n_step=3", "replay.capacity=100", "steps=192"), PONG])
@@ -90,14 +88,14 @@ def test_a_replay_of_tensors_learns_the_same_and_resumes_from_one_of_arrays(over
 
 
 @needs_gpu
-@pytest.mark.parametrize("overrides", [*RUNS, PONG])
+@pytest.mark.parametrize("overrides", [*RUNS, PONG, OWN])
 def test_graphs_learn_what_plain_kernels_do(overrides):
     graphed, plain = (
         advanced(parts_of(*overrides, "algo.adam_eps=1e-3", "device=cuda", f"compile={on}").algorithm, 300)
         for on in (True, False)
     )
-    assert all(step._graph for step in graphed.update._run_step._recordings.values())
-    torch.testing.assert_close(graphed.network.weights, plain.network.weights, atol=1e-3, rtol=0)
+    assert is_captured(graphed)
+    torch.testing.assert_close(stack_of(graphed).weights, stack_of(plain).weights, atol=1e-3, rtol=0)
 
 
 @needs_gpu

@@ -1,0 +1,119 @@
+"""What follows from training networks on a backend: evaluation, policy files, export and reports."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+from types import MethodType
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlx.algorithms.base import Algorithm, Setup, split_by_seed
+from rlx.backend import Networks
+from rlx.backend.attributes import own_attributes
+from rlx.backend.stacked_module import StackedModule
+from rlx.core.errors import UsageError
+from rlx.core.types import Array, Metrics
+
+
+class Choice(NamedTuple):
+    """For each row: an action, the return that is predicted to follow, and what the action was chosen by."""
+
+    action: Tensor
+    value: Tensor | None = None
+    scores: Tensor | None = None
+
+
+Choose = Callable[[Networks, Tensor, Tensor | None], Choice]
+
+
+class Actor(nn.Module):
+    """One seed's policy alone: observations and action masks in, actions and scores out."""
+
+    def __init__(self, networks: dict[str, nn.Module], choose: Choose, to_environment: nn.Module, actions: int) -> None:
+        super().__init__()
+        self.networks, self.to_environment, self._actions = nn.ModuleDict(networks), to_environment, actions
+        # A copy of this module must not copy the algorithm that a method belongs to.
+        self._choose: Choose = (lambda *inputs: choose(*inputs)) if isinstance(choose, MethodType) else choose
+
+    def forward(self, observation: Tensor, action_mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        action, _, scores = self._choose(Networks(**self.networks), observation, action_mask)
+        if scores is None:
+            scores = (action[:, None] == torch.arange(self._actions)).float() if self._actions else action
+        return self.to_environment(action), scores
+
+
+class DeepAlgorithm(Algorithm):
+    """A subclass adds its networks and updates to `backend`, and says how to act at its best."""
+
+    saved: ClassVar[tuple[str, ...]] = ("backend",)
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup, self.backend = setup, setup.backend(self)
+        self._to_environment: nn.Module = nn.Identity()
+
+    @abstractmethod
+    def best_action(self, networks: Networks, observation: Tensor, action_mask: Tensor | None) -> Choice:
+        """One seed's policy, as it is evaluated, saved and exported. It is given no target networks."""
+
+    def __enter__(self) -> None:
+        own = own_attributes(self)
+        if not any(isinstance(value, torch.optim.Optimizer) for value in own.values()):
+            for name, value in own.items():
+                parts = value.parameters() if isinstance(value, nn.Module) else [value]
+                if any(isinstance(part, Tensor) and part.requires_grad for part in parts):
+                    raise UsageError(
+                        f"Nothing trains {type(self).__name__}.{name}, and all seeds would share it. "
+                        "Make it with self.backend.add_network."
+                    )
+        super().__enter__()
+
+    def policy_networks(self) -> dict[str, StackedModule]:
+        return self.backend.sources()
+
+    def policies(self) -> dict[str, Tensor]:
+        return {
+            f"{network}." * bool(number) + name: tensor
+            for number, (network, stack) in enumerate(self.policy_networks().items())
+            for name, tensor in stack.by_name().items()
+        }
+
+    @cached_property
+    def _act(self) -> Callable[..., Any]:
+        def best_action(networks: Networks, observation: Tensor, action_mask: Tensor | None) -> tuple[Tensor, Tensor]:
+            action, value, _ = self.best_action(networks, observation, action_mask)
+            if value is None and self.predicts_values:
+                raise UsageError("best_action gives no value. Give one, or set predicts_values = False in the class.")
+            return self._to_environment(action), torch.zeros(len(action)) if value is None else value
+
+        return self.backend.trace(best_action, stacks=self.policy_networks(), trains=False)
+
+    def act(self, observation: Array, action_mask: Array | None) -> tuple[Array, Array]:
+        action, value = self._act(*split_by_seed(len(self.setup.seeds), observation, action_mask))
+        return action.reshape(len(observation), *action.shape[2:]), value.reshape(len(observation))
+
+    def actor(self, seed_index: int) -> nn.Module:
+        networks = {name: stack.modules[seed_index] for name, stack in self.policy_networks().items()}
+        actions = 0 if self.setup.task.is_continuous else self.setup.task.actions
+        return Actor(networks, self.best_action, self._to_environment, actions)
+
+    def report(self) -> Metrics:
+        metrics: dict[str, Array | float] = dict(self.collector.report() if self.collector else {})
+        for number, update in enumerate(self.backend.updates):
+            found: dict[str, Array | float] = {**update.report(), "lr": update.scheduled_lr}
+            if number:  # The first has the plain names.
+                stem = update.name.strip("<>").removesuffix("_loss")
+                found = {f"{stem}_{name}" if f"train/{name}" in metrics else name: x for name, x in found.items()}
+            metrics |= {f"train/{name}": values for name, values in found.items()}
+        return metrics
+
+    def faults(self) -> dict[int, str]:
+        return self.backend.faults() | (self.collector.faults if self.collector else {})
+
+    def nbytes(self, steps: int | None = None) -> int:
+        return self.backend.nbytes()
+
+    def _weight_count(self) -> int:
+        return int(np.sum([stack.weights.numel() for stack in self.backend.sources().values()]))

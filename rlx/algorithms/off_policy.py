@@ -1,0 +1,173 @@
+"""What off-policy methods share: play into a replay, and run the updates that are due on batches from it."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from functools import cached_property, wraps
+from typing import Annotated, Any, ClassVar, NamedTuple
+
+import numpy as np
+from pydantic import Field
+from torch import Tensor
+
+from rlx.algorithms.base import Setup, split_by_seed
+from rlx.algorithms.deep import DeepAlgorithm
+from rlx.backend import Adam, Loss, Networks
+from rlx.backend.backend import Trains
+from rlx.backend.update import Update, name_of
+from rlx.core.errors import UsageError
+from rlx.core.streams import Streams
+from rlx.core.types import Array, Count, Fraction, Natural
+from rlx.envs.collector import Collector
+from rlx.networks.actions import ActionSpace
+from rlx.replay.buffer import Batch, Replay, ReplaySpec
+from rlx.rules.exploration import epsilon_greedy
+
+Updates = Annotated[int, Field(ge=1, le=1_000_000)]
+
+
+class Transitions(NamedTuple):
+    """One seed's batch. A row's target is `reward + discount × value(next_observation)`, for any `n_step`."""
+
+    observation: Tensor
+    action: Tensor
+    reward: Tensor
+    discount: Tensor  # 0 after a termination.
+    next_observation: Tensor
+    next_action_mask: Tensor | None
+
+
+class OffPolicy(DeepAlgorithm):
+    """A subclass's continuous actions lie in [−1, 1], along each dimension that has bounds."""
+
+    saved: ClassVar[tuple[str, ...]] = ("replay", "collector", "_exploration")
+    collector: Collector
+    _heads, _mask_probability = 1, 1.0
+
+    def __init__(
+        self,
+        setup: Setup,
+        *,
+        gamma: Fraction,
+        n_step: Count,
+        batch_size: Count,
+        learning_starts: Natural,
+        train_every: Count,
+        updates: Updates,
+    ) -> None:
+        super().__init__(setup)
+        task, seeds = setup.task, setup.seeds
+        self.gamma, self.stride = gamma, task.num_envs
+        self._learning_starts, self._train_every, self._updates = learning_starts, train_every, updates
+        self._action_space = ActionSpace(task)
+        self.action_size = self._action_space.size
+        self._to_environment = ActionSpace(task).to(setup.device)
+        gpu = setup.device if setup.execution == "compiled" and setup.device.type == "cuda" else None
+        self.replay: Replay = setup.replay(
+            spec=ReplaySpec(task, seeds, batch_size, n_step, gamma, self._heads, self._mask_probability, gpu)
+        )
+        self.collector = Collector(task, seeds, setup.rewards, gamma, setup.threads // self.torch_users)
+        self._exploration = Streams(seeds, "exploration")
+
+    @abstractmethod
+    def explore(self, networks: Networks, observation: Tensor, action_mask: Tensor | None) -> Tensor:
+        """One seed's actions in training."""
+
+    def add_update(self, loss: Callable[..., Any], *, trains: Trains, optimiser: Adam, every: int = 1) -> Update:
+        """`loss(networks, batch)` is descended on every `every`-th batch. The first one added sets the priorities."""
+        is_first, is_prioritized = not self.backend.updates, self.replay.prioritized
+
+        @wraps(loss)
+        def weighted(networks: Networks, batch: Any, *extra: Any) -> Loss:
+            result = Loss.of(loss(networks, Transitions(*batch[: len(Transitions._fields)]), *extra), loss)
+            if is_first:
+                _weigh_rows(result, batch.mask, batch.weight, name_of(loss))
+            if is_first and is_prioritized:
+                result.priority = _priorities(result, len(batch.reward))
+            else:
+                result.priority = None
+            return result
+
+        return self.backend.add_update(weighted, trains=trains, optimiser=optimiser, every=every)
+
+    def __enter__(self) -> None:
+        if not self.backend.updates:
+            raise UsageError(f"{type(self).__name__} has nothing to learn by. Call self.add_update in its constructor.")
+        super().__enter__()
+
+    def iterate(self, until: int) -> None:
+        action = self._training_actions()
+        step = self.collector.step(self._action_space.for_arrays(action))
+        self.replay.add(step._replace(action=action))
+        for step_due in self._due(range(self.steps + 1, self.steps + self.stride + 1)):
+            self._reprioritize(self._learn(self.replay.sample([step_due])))
+        self.steps += self.stride
+
+    def _due(self, steps: range) -> Iterator[int]:
+        """A step for each update. Walking them one by one keeps the period exact, for any number of environments."""
+        for step in steps:
+            if step % self._train_every == 0 and step > self._learning_starts:
+                yield from [step] * self._updates
+
+    def _learn(self, batch: Batch, *extra: Any) -> Array | None:
+        """Returns the batch's priorities. `extra` is for the first loss."""
+        first, *others = self.backend.updates
+        priorities = first(batch, *extra)
+        for update in others:
+            update(batch)
+        return priorities
+
+    def _reprioritize(self, priorities: Array | None) -> None:
+        if priorities is not None:
+            self.replay.reprioritize(self.replay.sampled, priorities)
+
+    @cached_property
+    def _explore(self) -> Callable[..., Any]:
+        return self.backend.trace(self.explore)
+
+    def _explored(self) -> Array:
+        collector = self.collector
+        action = self._explore(*split_by_seed(len(self.setup.seeds), collector.observation, collector.action_mask))
+        return action.reshape(-1, *action.shape[2:])
+
+    def _training_actions(self) -> Array:
+        """Uniformly random, until learning starts."""
+        rows, is_continuous = len(self.collector.observation), self._action_space.is_continuous
+        if self.steps >= self._learning_starts:
+            action, shape = self._explored(), (rows, self.action_size) if is_continuous else (rows,)
+            if action.shape != shape or (action.dtype.kind == "f") != is_continuous:
+                wanted = f"{self.action_size} float(s)" if is_continuous else "one whole number"
+                raise UsageError(f"explore must return {wanted} for each row, not {action.dtype} {action.shape[1:]}.")
+            return self._action_space.clipped(action)
+        if is_continuous:
+            return (
+                2 * self._exploration.uniform(self.stride * self.action_size).reshape(rows, -1).astype(np.float32) - 1
+            )
+        uniform = self._exploration.uniform(self.stride).ravel()
+        return epsilon_greedy(np.zeros(rows, np.int64), 1, uniform, self.action_size, self.collector.action_mask)
+
+    def nbytes(self, steps: int | None = None) -> int:
+        return self.replay.nbytes(steps) + super().nbytes()
+
+    def update_cost(self) -> int:
+        return self._weight_count() * self.replay.spec.batch_size
+
+
+def _weigh_rows(loss: Loss, head_mask: Tensor | None, importance: Tensor | None, name: str) -> None:
+    """Importance weights undo the bias of priorities, and a mask keeps a row from some of the heads."""
+    if loss.priority is None and "td_error" not in loss.metrics:
+        loss.priority = loss.value.detach().abs()
+    for factor in (head_mask, importance):
+        if factor is not None:
+            if loss.value.shape[: factor.ndim] != factor.shape:
+                raise UsageError(
+                    f"{name} must return a loss for each row{' and head' * (factor.ndim - 1)}, so that each can be "
+                    f"weighted: shape {tuple(factor.shape)}, not {tuple(loss.value.shape)}."
+                )
+            loss.value = loss.value * factor.reshape(*factor.shape, *[1] * (loss.value.ndim - factor.ndim))
+
+
+def _priorities(loss: Loss, rows: int) -> Tensor:
+    priority = loss.metrics["td_error"] if loss.priority is None else loss.priority
+    if not isinstance(priority, Tensor) or priority.shape[:1] != (rows,):
+        raise UsageError("Prioritized replay needs a Loss whose priority, or else td_error, has a number for each row.")
+    return priority.abs().reshape(rows, -1).mean(dim=1)

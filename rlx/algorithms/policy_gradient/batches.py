@@ -1,0 +1,66 @@
+"""Cuts on-policy experience into the batches that a loss is given."""
+
+from collections.abc import Iterator
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rlx.core.streams import Streams
+from rlx.core.types import Array
+from rlx.replay.rollout import Columns
+
+ROWS_AT_ONCE = 512
+
+
+class Experience(NamedTuple):
+    """One seed's batch, as tensors. A field that the method has no use for is None."""
+
+    observation: Any
+    action_mask: Any
+    action: Any
+    log_prob: Any  # Of the action, under the policy that took it.
+    advantage: Any  # What multiplies ∇ log π.
+    target: Any  # The critic's.
+
+
+Batch = tuple[Experience, Array | None]  # With each row's share of the loss, where those are not equal.
+
+
+def as_batch(rows: Columns, chosen: Array | None = None) -> Batch:
+    """From columns shaped [seeds, rows, ...], or [rows, ...] with each seed's `chosen` rows.
+
+    Rows that are not `present` count for nothing.
+    """
+    if chosen is not None:
+        rows = {name: column.take(chosen, axis=0) for name, column in rows.items()}
+    experience = Experience._make(map(rows.get, Experience._fields))
+    if (present := rows.get("present")) is None:
+        return experience, rows.get("share")
+    return experience, (present / present.sum(axis=1, keepdims=True).clip(min=1)).astype(np.float32)
+
+
+def minibatches(rows: Columns, epochs: int, batch_size: int | None, streams: Streams) -> Iterator[Batch]:
+    """So many passes over a rollout, which is shuffled if it is cut up. The orders are drawn at once."""
+    seeds, count = rows["action"].shape[:2]
+    if batch_size is None or batch_size >= count:
+        return repeat(as_batch(rows), epochs)
+    orders = [streams.uniform(count).argsort(axis=1) + count * np.arange(seeds)[:, None] for _ in range(epochs)]
+    flat = {name: column.reshape(-1, *column.shape[2:]) for name, column in rows.items()}
+    parts = -(-count // batch_size)
+    return (as_batch(flat, chosen) for order in orders for chosen in np.array_split(order, parts, axis=1))
+
+
+def even_pieces(batches: list[Columns], size: int = ROWS_AT_ONCE) -> Iterator[Batch]:
+    """From a batch of any length for each seed, pieces of one shape. A seed that has run out has rows of no share."""
+    lengths = [len(batch["share"]) for batch in batches]
+    filler = batches[int(np.argmax(lengths))]
+    sources = [batch if length else filler for batch, length in zip(batches, lengths, strict=True)]
+    for start in range(0, max(lengths), size):
+        rows = np.arange(start, start + size)
+        piece = {
+            name: np.stack([source[name].take(rows % len(source[name]), axis=0) for source in sources])
+            for name in (*Experience._fields, "share")
+            if name in filler
+        }
+        yield as_batch(piece | {"share": (piece["share"] * (rows < np.array(lengths)[:, None])).astype(np.float32)})

@@ -1,0 +1,71 @@
+"""An `ActorCritic` for each seed, with its running statistics, and the ways in which it acts and is updated."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import wraps
+from typing import Any, cast
+
+import numpy as np
+from torch import Tensor
+
+from rlx.algorithms.base import Setup
+from rlx.algorithms.policy_gradient.batches import Experience
+from rlx.algorithms.policy_gradient.critic import critic_loss
+from rlx.algorithms.policy_gradient.network import ActorCritic, Design
+from rlx.algorithms.policy_gradient.ppo import ppo_loss
+from rlx.algorithms.policy_gradient.reinforce import reinforce_loss
+from rlx.algorithms.policy_gradient.scaling import ObservationScaling
+from rlx.backend import Backend, Loss, Networks
+from rlx.core.state import Stateful
+from rlx.core.streams import Streams
+from rlx.core.types import Array
+
+
+@dataclass(frozen=True)
+class Objective:
+    """The settings that choose a loss."""
+
+    entropy_bonus: float = 0.0
+    critic_weight: float = 1.0
+    clip: float | None = None
+
+    def __call__(self, network: ActorCritic, batch: Experience) -> Loss:
+        if not network.policy:
+            return critic_loss(network, batch)
+        weights = {"entropy_bonus": self.entropy_bonus, "critic_weight": self.critic_weight}
+        if self.clip is None:
+            return reinforce_loss(network, batch, **weights)
+        return ppo_loss(network, batch, clip=self.clip, **weights)
+
+
+def with_shares(loss: Callable[[Networks, Experience], Any]) -> Callable[..., Loss]:
+    """The same loss, for a `Batch`."""
+
+    @wraps(loss)
+    def weighted(networks: Networks, batch: Experience, shares: Tensor | None) -> Loss:
+        result = Loss.of(loss(networks, batch), loss)
+        result.shares = shares
+        return result
+
+    return weighted
+
+
+class Model(Stateful):
+    saved = ("scaling",)
+
+    def __init__(self, setup: Setup, backend: Backend, name: str, design: Design) -> None:
+        if setup.task.observations.is_image:
+            design = replace(design, normalise_observations=False)
+        self.stack = backend.add_network(name, lambda: ActorCritic(setup.task, setup.make_torso, design))
+        self.actions = cast(ActorCritic, self.stack.modules[0]).actions
+        self.scaling = ObservationScaling(self.stack) if design.normalise_observations else None
+        self.scale = self.stack.buffers["scale"]
+
+    def draw_noise(self, streams: Streams, rows: int) -> Array:
+        """What the policy's distribution samples by, shaped [seeds, rows, actions]."""
+        count = rows * self.actions.size
+        if self.actions.is_continuous:
+            noise = streams.normal(count)
+        else:
+            noise = -np.log(1e-300 - np.log(streams.uniform(count) + 1e-300)).astype(np.float32)  # Gumbel's.
+        return noise.reshape(len(noise), rows, -1)
