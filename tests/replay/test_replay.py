@@ -24,7 +24,7 @@ HALF = Schedule(start=0.5, end=1, steps=100)
 def spec(*, envs=1, seeds=1, n_step=1, batch_size=4, frames=False):
     space = spaces.Box(0, 255, (4, 1, 2), np.uint8) if frames else spaces.Box(0, np.inf, (1,))
     observations = ObservationFormat(space, frame_stack=frames)
-    task = SimpleNamespace(observations=observations, num_envs=envs, has_action_masks=False)
+    task = SimpleNamespace(observations=observations, num_envs=envs, has_action_masks=False, is_continuous=False)
     return ReplaySpec(task, range(seeds), batch_size, n_step, gamma=0.5)
 
 

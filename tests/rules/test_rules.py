@@ -53,15 +53,17 @@ def test_the_projection_agrees_with_its_formula(pairs):
 
 
 def test_the_categorical_loss_is_the_cross_entropy_to_the_shifted_distribution():
-    estimate, following = torch.tensor([[0.5, 0.25, 0.25]] * 2).log(), torch.tensor([[0.0, 0.0, 1.0]] * 2).log()
-    losses = CategoricalHead(3, 0, 4).loss(estimate, torch.tensor([1.0, 1.0]), torch.tensor([0.5, 0.0]), following)
+    estimate, next_estimate = torch.tensor([[0.5, 0.25, 0.25]] * 2).log(), torch.tensor([[0.0, 0.0, 1.0]] * 2).log()
+    head = CategoricalHead(3, 0, 4, widens=False)
+    losses = head.loss(estimate, head.target(torch.tensor([1.0, 1.0]), torch.tensor([0.5, 0.0]), next_estimate))
     # The targets are 3 and, after a termination, 1.
     assert losses.tolist() == pytest.approx([2 * math.log(2), 1.5 * math.log(2)])
 
 
 def test_the_quantile_loss_by_hand():
-    estimate, following = torch.tensor([[0.0, 4.0]]), torch.tensor([[-1.0, 4.0]])
-    loss = QuantileHead(2, kappa=1).loss(estimate, torch.ones(1), torch.full((1,), 0.5), following)
+    estimate, next_estimate = torch.tensor([[0.0, 4.0]]), torch.tensor([[-1.0, 4.0]])
+    head = QuantileHead(2, kappa=1)
+    loss = head.loss(estimate, head.target(torch.ones(1), torch.full((1,), 0.5), next_estimate))
     # The targets are 0.5 and 3. Level ¼ lies below both, and level ¾ above both.
     assert loss.item() == 0.25 * (0.125 + 2.5) / 2 + (1 - 0.75) * (3 + 0.5) / 2
 

@@ -170,12 +170,12 @@ def test_the_atoms_widen_to_hold_the_returns_and_the_saved_policy_keeps_them(pay
     result = train(*FAST_LEARNING, *settings, "algo.v_min=null", "algo.v_max=null")
     assert result.summaries[0]["latest"]["value/predicted"] == pytest.approx(pay, rel=0.03)
     assert rlx.load_policy(result.path).module(torch.ones(1, 1))[1].max().item() == pytest.approx(pay, rel=0.03)
-    assert "algo.v_max" not in (result.path / "train.log").read_text()
+    assert "far outside" not in (result.path / "train.log").read_text()
 
 
 def test_returns_far_beyond_a_range_that_is_given_are_reported():
     run = train("algo=c51", *probe("Countdown"), "env.kwargs.pay=500", "algo.v_max=20").path
-    assert "algo.v_max=20" in (run / "train.log").read_text()
+    assert "far outside algo.v_min=-100 to algo.v_max=20" in (run / "train.log").read_text()
 
 
 @pytest.mark.parametrize(("settings", "fraction"), [("algo.target_every=40", 1), ("algo.target=average", 0.25)])

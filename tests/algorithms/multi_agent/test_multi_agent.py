@@ -70,8 +70,9 @@ def test_values_flow_through_time_limits_and_stop_at_terminations_for_each_agent
 
 
 def test_only_a_centralized_actor_learns_from_what_another_agent_sees():
-    settings = "env=high_card", "eval.every=0", "eval.episodes=200"
-    central, local = (latest(f"algo={algo}", *settings)["eval/return"] for algo in ("centralized_ac", "ctde_ac"))
+    settings = "env=high_card", "eval.every=0", "eval.episodes=200", "seeds=5"
+    runs = (train(f"algo={algo}", *settings, base=["device=cpu"]) for algo in ("centralized_ac", "ctde_ac"))
+    central, local = (np.median(list(run.returns.values())) for run in runs)
     assert central > 9
     assert local == pytest.approx(10 * 5 / 8, abs=0.3)
 
