@@ -188,6 +188,27 @@ def test_the_target_follows_the_online_network(settings, fraction):
     torch.testing.assert_close(target, before.lerp(online, fraction), rtol=0, atol=1e-7)
 
 
+@pytest.mark.parametrize("overlap", [False, True])
+def test_an_update_gives_its_batch_new_priorities(overlap):
+    settings = "replay=prioritized", "algo.lr=1e-9", "algo.gamma=0", f"algo.overlap={overlap}", *probe("Forever")
+    algorithm = parts_of(*QUICK, *settings).algorithm
+    stack_of(algorithm).weights.zero_()
+    stack_of(algorithm).by_name()["head.bias"][0] = torch.tensor([1.0, -99.0])
+    algorithm._epsilon = lambda step: 1
+    # Action 0 is valued rightly, so it is all but never drawn again.
+    assert advanced(algorithm, 200).replay.sample([200]).action.mean() > 0.85
+
+
+def test_each_update_draws_new_noise_for_both_networks():
+    algorithm = parts_of(*QUICK, "algo=rainbow", "algo.updates=2", "algo.train_every=4").algorithm
+    seen = []
+    algorithm.backend.updates[0]._step = lambda *inputs: seen.extend(
+        stack_of(algorithm, name).buffers["head.noise"].numpy().tobytes() for name in ("online", "target")
+    )
+    advanced(algorithm, 72)
+    assert len(set(seen)) == len(seen) == 8
+
+
 def test_epsilon_follows_its_schedule():
     schedule = "algo.epsilon={start:1,end:0,steps:2000}", "algo.learning_starts=1e6", "env.num_envs=20"
     algorithm = parts_of(*probe("Forever"), *schedule).algorithm

@@ -8,7 +8,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 
 import rlx
 from rlx.algorithms.policy_gradient.advantages import AdvantageEstimator
-from rlx.algorithms.policy_gradient.batches import as_batch
+from rlx.algorithms.policy_gradient.batches import as_batch, even_pieces
 
 from helpers import (
     QUICK_ATARI,
@@ -173,6 +173,31 @@ def test_an_update_stays_on_its_device_and_reads_nothing_back(monkeypatch):
     with FakeTensorMode(allow_non_fake_inputs=True):
         algorithm.backend.updates[0](*two_rows(seeds=2))
     assert stack_of(algorithm).weights.is_meta
+
+
+def test_whole_episodes_of_any_length_have_equal_shares_and_padding_has_none():
+    lengths = 3, 0, 10
+    batches = [{"action": np.arange(n), "share": np.full(n, 1 / n)} if n else {"share": np.zeros(0)} for n in lengths]
+    pieces = list(even_pieces(batches, size=4))
+    actions, shares = np.hstack([batch.action for batch, _ in pieces]), np.hstack([share for _, share in pieces])
+    assert shares.sum(axis=1) == pytest.approx([1, 0, 1])
+    assert (shares * actions).sum(axis=1) == pytest.approx([1, 0, 4.5])
+
+
+@pytest.mark.parametrize("algo", ["reinforce", "a2c"])
+def test_each_epoch_is_a_gradient_step(algo):
+    algorithm = advanced(parts_of(*QUICK_ON_POLICY, f"algo={algo}", "algo.epochs=3").algorithm, 192)
+    assert algorithm.backend.updates[0].optimiser._steps.item() == 6
+
+
+def test_returns_and_observations_are_scaled_by_what_has_been_seen():
+    settings = "algo.gamma=0", "reward.scale=30", "algo.normalise_returns=true", "algo.normalise_observations=true"
+    algorithm = advanced(parts_of(*QUICK_ON_POLICY, "algo=a2c", *settings).algorithm, 960)
+    batches = watch_batches(algorithm)
+    advanced(algorithm, 1056)
+    assert batches[0].target == pytest.approx(1)
+    inputs = stack_of(algorithm).modules[0].normaliser(torch.tensor(batches[0].observation[0]))
+    assert inputs.std(dim=0).tolist() == pytest.approx([1] * 4, abs=0.5)
 
 
 def test_each_epoch_takes_every_row_once_in_an_order_of_its_own():
