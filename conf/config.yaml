@@ -5,6 +5,7 @@ defaults:
   - network: mlp
   - replay: uniform
   - optional image_network: nature_cnn  # Has no files. An algorithm sets it, to choose its network for Atari.
+  - optional pong_network: nature_cnn  # The same, for env=pong.
   - algo: dqn
   - optional tuned_for: none  # Has no files. An environment sets it, to name its numbers in tuned/.
   - env: cartpole

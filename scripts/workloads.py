@@ -122,6 +122,8 @@ class DeepQ(Workload):
         }
 
     def time_peer(self, setting: Setting) -> float:
+        if "=" in setting.contender:  # rlx itself, with other settings.
+            return self.time_rlx(setting)
         if timer := {"Tianshou": time_tianshou, "rejax": time_rejax_dqn}.get(setting.contender):
             return timer(self, setting)
         return super().time_peer(setting)
@@ -291,6 +293,7 @@ def _step_spread(steps: int) -> float:
     return steps / (time.perf_counter() - start)
 
 
+OWN_NETWORK = "network=custom network._target_=own_network:Plain"
 SEEDS = ("seeds=1", "seeds=10")
 CARTPOLE_A = DeepQ(
     peers=(SB3, "Tianshou", "SBX", "rejax"),
@@ -316,6 +319,10 @@ PONG = DeepQ(
 WORKLOADS = {
     "cartpole_a": CARTPOLE_A,
     "cartpole_a_seeds": replace(CARTPOLE_A, seeds=10),
+    "execution": replace(
+        CARTPOLE_A, peers=("compile=eager",), variants=("compile=false", "compile=true"), timed=8_192, threads=1
+    ),
+    "own_network": replace(CARTPOLE_A, peers=("network=mlp",), variants=(OWN_NETWORK,), threads=1),
     "cartpole_b": replace(CARTPOLE_A, hidden=[256, 256], train_every=256, updates=128, warm_up=1_536, timed=4_096),
     "pong": PONG,
     "pong_gpu": replace(

@@ -3,6 +3,7 @@
 defaults:
   - _self_
   - optional /tuned/dqn@_global_: ${tuned_for}
+  - override /pong_network: small_cnn
 
 algo:
   _target_: rlx.algorithms.dqn:DQN
@@ -33,7 +34,7 @@ algo:
   learning_starts: 1_000
   train_every: 4        # Steps between rounds of learning, whatever env.num_envs is.
   updates: 1            # Gradient steps in each round.
-  overlap: false        # Sample, compute target Q and step the environments on a second core, during the gradient steps.
+  overlap: false        # A second core samples, computes target Q and steps the environments. auto: where it can.
   batch_size: 64
   lr: 1e-3
   lr_schedule:          # A factor on lr.

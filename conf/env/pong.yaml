@@ -3,6 +3,7 @@
 defaults:
   - atari
   - _self_
+  - override /network: ${pong_network}
   - override /tuned_for: pong
 
 env:

@@ -212,7 +212,7 @@ class Watch(TorchFunctionMode):
             self._visit(label, (function.func, function.args, function.keywords))
         elif isinstance(function, MethodType):
             self._visit(label, (function.__func__, function.__self__))
-        elif not function.__module__.startswith("rlx.backend"):
+        elif not str(function.__module__).startswith("rlx.backend"):
             self._visit(label, (function.__defaults__, function.__kwdefaults__))
             for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
                 if name != "__class__":

@@ -64,7 +64,7 @@ class DQN(OffPolicy):
         learning_starts: Natural,
         train_every: Count,
         updates: Updates,
-        overlap: bool,
+        overlap: bool | Literal["auto"],
         batch_size: Count,
         lr: Positive,
         lr_schedule: Schedule,
@@ -85,7 +85,9 @@ class DQN(OffPolicy):
             )
         if mask_probability < 1 and heads == 1:
             raise UsageError("algo.mask_probability splits the data among heads, but algo.heads=1. Raise that.")
-        if overlap and setup.trains and (target != "periodic" or setup.replay.target is NoReplay):
+        can_overlap = target == "periodic" and setup.replay.target is not NoReplay
+        overlap = can_overlap if overlap == "auto" else overlap
+        if overlap and setup.trains and not can_overlap:
             raise UsageError(
                 f"algo.overlap=true prepares batches ahead, which has no meaning with algo.target={target} and "
                 f"replay={setup.replay.name}. It needs algo.target=periodic and a replay; or set algo.overlap=false."
