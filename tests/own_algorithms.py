@@ -121,3 +121,55 @@ class Minimal(OffPolicy):
 
     def best_action(self, networks, observation, action_mask):
         return Choice(*greedy(networks.q(observation), action_mask))
+
+
+class Explores(DQN):
+    """A table of counts, a generator and a random projection, which its policy reads too."""
+
+    def __init__(self, setup, *, size: int = 10_000, in_torch: bool = False, **settings):
+        super().__init__(setup, **settings)
+        self.counts = torch.zeros(size) if in_torch else np.zeros(size)
+        self.random, self.projection = np.random.default_rng(0), torch.randn(4)
+
+    def loss(self, networks, batch):
+        cell = int((batch.observation[0] @ self.projection).abs() * 5)
+        self.counts[cell] += 1
+        return super().loss(networks, batch._replace(reward=batch.reward / self.counts[cell] + self.random.normal()))
+
+    def best_action(self, networks, observation, action_mask):
+        return Choice(networks.online(observation).argmax(1), self.bonus() + observation @ self.projection)
+
+    def bonus(self):
+        return float(self.counts[0])
+
+
+class OwnOptimiser(Forgotten):
+    def __init__(self, setup, **settings):
+        super().__init__(setup, **settings)
+        self.optimiser = torch.optim.Adam(self.predictor.parameters())
+
+
+class Broadcasts(DQN):
+    def loss(self, networks, batch):
+        return (networks.online(batch.observation).gather(1, batch.action[:, None]) - batch.reward) ** 2
+
+
+class Misnames(DQN):
+    def compute_loss(self, networks, batch):
+        return networks.online(batch.observation)
+
+
+class Differentiates(DQN):
+    def loss(self, networks, batch):
+        (loss := networks.online(batch.observation).mean()).backward()
+        return loss
+
+
+class ExploresByValues(DQN):
+    def explore(self, networks, observation, action_mask):
+        return networks.online(observation)
+
+
+class ChoosesBare(DQN):
+    def best_action(self, networks, observation, action_mask):
+        return networks.online(observation).argmax(1)

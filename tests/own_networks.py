@@ -127,3 +127,9 @@ class CentresOnFirstBatch(Plain):
 class Jitters(Plain):
     def forward(self, inputs):
         return super().forward(inputs + np.random.normal() if self.training else inputs)
+
+
+class Remembers(Recurrent):
+    def __init__(self):
+        super().__init__()
+        self.cell = nn.LSTM(1, 8, batch_first=True)

@@ -166,6 +166,16 @@ class Algorithm(Stateful, ABC):
         """Those whose plain attributes a policy file holds too."""
         return {}
 
+    def get_policy_attributes(self, seed_index: int) -> dict[str, Any]:
+        """What one seed's policy keeps in Python, as plain data and live arrays."""
+        networks = self.policy_networks().items()
+        return {name: stack.get_attributes(seed_index) for name, stack in networks if stack.is_users}
+
+    def set_policy_attributes(self, stored: dict[str, Any]) -> None:
+        """For an algorithm that holds one saved policy."""
+        for name, stack in self.policy_networks().items():
+            stack.set_attributes(0, stored.get(name, {}))
+
     def update_cost(self) -> int:
         """Roughly the multiplications in one forward pass of an update, to choose a thread count by."""
         return 0

@@ -1,5 +1,6 @@
 """What follows from training networks on a backend: evaluation, policy files, export and reports."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import cached_property
@@ -12,10 +13,12 @@ from torch import Tensor, nn
 
 from rlx.algorithms.base import Algorithm, Setup, split_by_seed
 from rlx.backend import Networks
-from rlx.backend.attributes import own_attributes
+from rlx.backend.attributes import decode_all, encode_all, is_users, names_used, own_attributes
 from rlx.backend.stacked_module import StackedModule
 from rlx.core.errors import UsageError
 from rlx.core.types import Array, Metrics
+
+_OWN = "/algorithm"  # Beside the networks' names.
 
 
 class Choice(NamedTuple):
@@ -59,16 +62,38 @@ class DeepAlgorithm(Algorithm):
         """One seed's policy, as it is evaluated, saved and exported. It is given no target networks."""
 
     def __enter__(self) -> None:
-        own = own_attributes(self)
-        if not any(isinstance(value, torch.optim.Optimizer) for value in own.values()):
-            for name, value in own.items():
-                parts = value.parameters() if isinstance(value, nn.Module) else [value]
-                if any(isinstance(part, Tensor) and part.requires_grad for part in parts):
-                    raise UsageError(
-                        f"Nothing trains {type(self).__name__}.{name}, and all seeds would share it. "
-                        "Make it with self.backend.add_network."
-                    )
+        self._refuse_stray_weights()
+        cls = type(self)
+        methods = [name for base in cls.__mro__ if is_users(base.__module__) for name in vars(base)]
+        used = {"loss", *names_used(cls, *methods)}
+        for name in methods if hasattr(self, "loss") and "loss" not in methods else ():
+            if "loss" in name and name not in used and callable(getattr(self, name)):
+                raise UsageError(f"Nothing calls {cls.__name__}.{name}. Name it `loss`, or pass it to self.add_update.")
         super().__enter__()
+
+    def _refuse_stray_weights(self) -> None:
+        """One seed may bring its own optimiser."""
+        own = own_attributes(self)
+        has_optimiser = any(isinstance(value, torch.optim.Optimizer) for value in own.values())
+        for name, value in own.items() if len(self.setup.seeds) > 1 or not has_optimiser else ():
+            parts = value.parameters() if isinstance(value, nn.Module) else [value]
+            if any(isinstance(part, Tensor) and part.requires_grad for part in parts):
+                raise UsageError(
+                    f"{'All seeds would share' if has_optimiser else 'Nothing trains'} {type(self).__name__}.{name}. "
+                    "Put it in a module that self.backend.add_network makes, and train it with self.add_update."
+                )
+
+    def get_policy_attributes(self, seed_index: int) -> dict[str, Any]:
+        attributes = super().get_policy_attributes(seed_index)
+        if names := names_used(type(self), "best_action", "act"):
+            own = self.backend.runtime.attributes.values_of(seed_index)
+            read = {name: value for name, value in own.items() if name in names}
+            attributes[_OWN] = encode_all(read | {"steps": self.steps}, [self])  # Schedules follow the steps.
+        return attributes
+
+    def set_policy_attributes(self, stored: dict[str, Any]) -> None:
+        super().set_policy_attributes(stored)
+        decode_all(self, stored.get(_OWN, {}))
 
     def policy_networks(self) -> dict[str, StackedModule]:
         return self.backend.sources()
@@ -83,12 +108,27 @@ class DeepAlgorithm(Algorithm):
     @cached_property
     def _act(self) -> Callable[..., Any]:
         def best_action(networks: Networks, observation: Tensor, action_mask: Tensor | None) -> tuple[Tensor, Tensor]:
-            action, value, _ = self.best_action(networks, observation, action_mask)
+            choice = self.best_action(networks, observation, action_mask)
+            if not isinstance(choice, Choice):
+                raise UsageError(f"best_action must return rlx.Choice(action, value), not a {type(choice).__name__}.")
+            action, value, _ = choice
+            self._check_actions("best_action", action, len(observation))
+            if value is not None and value.numel() != len(observation):
+                raise UsageError(f"best_action must give one value for each row, not shape {tuple(value.shape)}.")
             if value is None and self.predicts_values:
                 raise UsageError("best_action gives no value. Give one, or set predicts_values = False in the class.")
             return self._to_environment(action), torch.zeros(len(action)) if value is None else value
 
         return self.backend.trace(best_action, stacks=self.policy_networks(), trains=False)
+
+    def _check_actions(self, method: str, action: Tensor, rows: int) -> None:
+        space, is_continuous = self.setup.task.action_space, self.setup.task.is_continuous
+        shape = (rows, math.prod(space.shape or ())) if is_continuous else (rows,)
+        if action.shape != shape or action.is_floating_point() != is_continuous:
+            raise UsageError(
+                f"{method} must give {'floats' if is_continuous else 'whole numbers'} shaped {shape} as actions, "
+                f"not {action.dtype} shaped {tuple(action.shape)}."
+            )
 
     def act(self, observation: Array, action_mask: Array | None) -> tuple[Array, Array]:
         action, value = self._act(*split_by_seed(len(self.setup.seeds), observation, action_mask))

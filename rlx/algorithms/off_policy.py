@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from functools import cached_property, wraps
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple, Never
 
 import numpy as np
 from pydantic import Field
@@ -13,7 +13,8 @@ from rlx.algorithms.base import Setup, split_by_seed
 from rlx.algorithms.deep import DeepAlgorithm
 from rlx.backend import Adam, Loss, Networks
 from rlx.backend.backend import Trains
-from rlx.backend.update import Update, name_of
+from rlx.backend.loss import name_of, no_such_field
+from rlx.backend.update import Update
 from rlx.core.errors import UsageError
 from rlx.core.streams import Streams
 from rlx.core.types import Array, Count, Fraction, Natural
@@ -34,6 +35,9 @@ class Transitions(NamedTuple):
     discount: Tensor  # 0 after a termination.
     next_observation: Tensor
     next_action_mask: Tensor | None
+
+    def __getattr__(self, name: str) -> Never:
+        no_such_field(self, name)
 
 
 class OffPolicy(DeepAlgorithm):
@@ -79,6 +83,8 @@ class OffPolicy(DeepAlgorithm):
         @wraps(loss)
         def weighted(networks: Networks, batch: Any, *extra: Any) -> Loss:
             result = Loss.of(loss(networks, Transitions(*batch[: len(Transitions._fields)]), *extra), loss)
+            if len(batch.reward) != self._heads:
+                result.refuse_square(len(batch.reward), name_of(loss))
             if is_first:
                 _weigh_rows(result, batch.mask, batch.weight, name_of(loss))
             if is_first and is_prioritized:
@@ -122,7 +128,13 @@ class OffPolicy(DeepAlgorithm):
 
     @cached_property
     def _explore(self) -> Callable[..., Any]:
-        return self.backend.trace(self.explore)
+        def explore(networks: Networks, observation: Tensor, action_mask: Tensor | None) -> Tensor:
+            action = self.explore(networks, observation, action_mask)
+            is_by_head = not self._action_space.is_continuous and action.shape[1:] == (self._heads,)
+            self._check_actions("explore", action[:, 0] if is_by_head else action, len(observation))
+            return action.squeeze(1) if is_by_head else action
+
+        return self.backend.trace(explore)
 
     def _explored(self) -> Array:
         collector = self.collector
@@ -133,11 +145,7 @@ class OffPolicy(DeepAlgorithm):
         """Uniformly random, until learning starts."""
         rows, is_continuous = len(self.collector.observation), self._action_space.is_continuous
         if self.steps >= self._learning_starts:
-            action, shape = self._explored(), (rows, self.action_size) if is_continuous else (rows,)
-            if action.shape != shape or (action.dtype.kind == "f") != is_continuous:
-                wanted = f"{self.action_size} float(s)" if is_continuous else "one whole number"
-                raise UsageError(f"explore must return {wanted} for each row, not {action.dtype} {action.shape[1:]}.")
-            return self._action_space.clipped(action)
+            return self._action_space.clipped(self._explored())
         if is_continuous:
             return (
                 2 * self._exploration.uniform(self.stride * self.action_size).reshape(rows, -1).astype(np.float32) - 1

@@ -2,6 +2,6 @@
 
 from rlx.backend.adam import Adam
 from rlx.backend.backend import Backend
-from rlx.backend.update import Loss, Networks
+from rlx.backend.loss import Loss, Networks
 
 __all__ = ["Adam", "Backend", "Loss", "Networks"]

@@ -1,5 +1,6 @@
 """Saves and restores what users keep in plain attributes of their own algorithms and modules."""
 
+import inspect
 import logging
 import random
 import sys
@@ -7,6 +8,8 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
+from types import CodeType, FrameType
 from typing import Any, cast
 
 import numpy as np
@@ -24,6 +27,16 @@ _NOT_DATA = {"other": None}
 
 def is_users(module_name: str | None) -> bool:
     return (module_name or "builtins").partition(".")[0] not in _LIBRARIES
+
+
+def users_place() -> str:
+    """Where the user's code that is running now stands, as words to follow a message."""
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_globals.get("__name__") != "rlx.backend.traced_function":
+        if is_users(frame.f_globals.get("__name__")):
+            return f" ({Path(frame.f_code.co_filename).name}, line {frame.f_lineno})"
+        frame = frame.f_back
+    return ""
 
 
 def own_attributes(owner: object) -> dict[str, Any]:
@@ -45,6 +58,25 @@ def _declared(cls: type) -> tuple[list[str], set[str]]:
 
 def _is_number(value: Any) -> bool:
     return value is None or isinstance(value, int | float | Tensor | np.ndarray)
+
+
+def names_used(cls: type, *methods: str) -> set[str]:
+    """The names in these methods of a user's class, and in those of its methods that they name."""
+    names, waiting = set[str](), list(methods)
+    while waiting:
+        name = waiting.pop()
+        for base in filter(lambda base: is_users(base.__module__), cls.__mro__):
+            member = vars(base).get(name)
+            function = getattr(member, "fget", None) or getattr(member, "func", member)
+            if code := getattr(inspect.unwrap(function) if callable(function) else None, "__code__", None):
+                waiting += (found := _names_in(code)) - names
+                names |= found
+    return names
+
+
+def _names_in(code: CodeType) -> set[str]:
+    inner = (_names_in(constant) for constant in code.co_consts if isinstance(constant, CodeType))
+    return {*code.co_names, *(constant for constant in code.co_consts if isinstance(constant, str))}.union(*inner)
 
 
 def encode_all(attributes: dict[str, Any], known: Iterable[object] = ()) -> dict[str, Any]:

@@ -6,10 +6,11 @@ from typing import Any
 from torch import Tensor, nn
 
 from rlx.backend.adam import Adam
+from rlx.backend.loss import Networks, name_of
 from rlx.backend.runtime import Runtime
 from rlx.backend.stacked_module import StackedModule
 from rlx.backend.traced_function import TracedFunction
-from rlx.backend.update import Networks, Target, Update, name_of
+from rlx.backend.update import Target, Update
 from rlx.core.errors import UsageError, did_you_mean
 from rlx.core.state import Stateful
 from rlx.core.streams import SEED_LIMIT, stream
@@ -32,6 +33,10 @@ class Backend(Stateful):
 
     def add_network(self, name: str, make_module: Callable[[], nn.Module]) -> StackedModule:
         """A new module for each seed, with initial weights that no other network has."""
+        if isinstance(make_module, nn.Module):
+            raise UsageError(
+                f'add_network takes a function that makes a module, as in add_network("{name}", lambda: …).'
+            )
         runtime, number = self.runtime, [len(self.stacks)] if self.stacks else []
         starts = [int(stream(seed, "weights", *number).integers(SEED_LIMIT)) for seed in runtime.seeds]
         stack = StackedModule.initialise(make_module, starts, runtime.device, is_users=runtime.is_users)
@@ -55,6 +60,8 @@ class Backend(Stateful):
         return self._new_update(loss, by, Adam(lr=0), 1).gradient
 
     def _new_update(self, loss: Callable[..., Any], trains: Trains, optimiser: Adam, every: int) -> Update:
+        if not isinstance(optimiser, Adam):
+            raise UsageError(f"The optimiser of {name_of(loss)} must be an rlx.Adam, as in optimiser=rlx.Adam(1e-3).")
         if callable(trains):
             chosen = set(map(id, trains(self.networks[0])))
             found = {
@@ -64,7 +71,7 @@ class Backend(Stateful):
         else:
             found = {name: list(self._stack(name).places) for name in ([trains] if isinstance(trains, str) else trains)}
         if not (names := {network: own for network, own in found.items() if own}):
-            raise UsageError(f"{name_of(loss)} has no parameters to train.")
+            raise UsageError(f"{name_of(loss)} has no parameters to train. They must be in a module from add_network.")
         stacks = {network: self.stacks[network] for network in names}
         return Update(loss, self.runtime, self.networks, stacks, names, self._targets, optimiser, every)
 

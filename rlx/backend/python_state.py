@@ -22,7 +22,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from rlx.backend.attributes import is_users
+from rlx.backend.attributes import is_users, users_place
 from rlx.backend.tape import READS_A_VALUE
 from rlx.core.global_random import noting_draws
 
@@ -116,10 +116,13 @@ class Watch(TorchFunctionMode):
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(function, "__name__", ""), kwargs or {}
         if name in _READS:
-            self._refuse(READS_A_VALUE)
+            self._refuse(READS_A_VALUE + users_place())
         if name == "one_hot" and (classes := args[1] if len(args) > 1 else kwargs.get("num_classes", -1)) > 0:
             # Torch's own reads the largest index, only to check it.
             return args[0].new_zeros(*args[0].shape, classes).scatter_(-1, args[0].unsqueeze(-1), 1)
+        if name == "lstm":  # oneDNN's kernel leaves out what the backward pass needs, when it is replayed.
+            with torch.backends.mkldnn.flags(enabled=False, deterministic=None, allow_tf32=None, fp32_precision=None):
+                return function(*args, **kwargs)
         return function(*args, **kwargs)
 
     def _refuse(self, obstacle: str) -> None:
@@ -149,7 +152,7 @@ class Watch(TorchFunctionMode):
         library = home.partition(".")[0].lstrip("_")
         is_pure = name not in _IMPURE_BUILTINS if library == "builtins" else library in _PURE_LIBRARIES
         if not is_pure and is_users(caller.f_globals.get("__name__")):
-            self._refuse(f"it calls {name if library in ('builtins', 'io') else f'{library}.{name}'}")
+            self._refuse(f"it calls {name if library in ('builtins', 'io') else f'{library}.{name}'}{users_place()}")
 
     def _note(self, frame: FrameType, is_users_code: bool) -> None:
         code = frame.f_code

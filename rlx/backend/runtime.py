@@ -35,7 +35,7 @@ class Runtime(Stateful):
     Machine code rounds in its own way, so the step at which a run falls back to eager torch is part of its state.
     """
 
-    saved = ("_retraces", "_eager_cause", "randomness", "_attributes")
+    saved = ("_retraces", "_eager_cause", "randomness", "attributes")
 
     def __init__(
         self, owner: Owner, seeds: Sequence[int], device: torch.device, execution: Execution, *, is_users: bool
@@ -47,7 +47,7 @@ class Runtime(Stateful):
         self.stacks: list[StackedModule] = []
         self.functions: list[Traces] = []  # Those that training depends on.
         self.randomness = [SeedRandomness(seed, device) for seed in seeds if is_users]
-        self._attributes = SeedAttributes(owner, len(seeds))
+        self.attributes = SeedAttributes(owner, len(seeds))
         self._schedules: list[tuple[Callable[[int], float], Tensor]] = []
         self._scheduled_at: int | None = None
         self._retraces = 0
@@ -70,7 +70,7 @@ class Runtime(Stateful):
         with ExitStack() as exits:
             if self.is_users:
                 exits.enter_context(unchecked_distributions())
-                exits.enter_context(self._attributes.of_seed(seed_index))
+                exits.enter_context(self.attributes.of_seed(seed_index))
                 if trains:
                     exits.enter_context(self.randomness[seed_index].drawn_from())
             yield

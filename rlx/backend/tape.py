@@ -14,6 +14,7 @@ from torch import Tensor
 from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from rlx.backend.attributes import users_place
 from rlx.backend.compiler.lowering import Operation
 from rlx.backend.stacking import row_bytes
 
@@ -41,7 +42,8 @@ class Tape(TorchDispatchMode):
         self, op: OpOverload, types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         kwargs = kwargs or {}
-        self.obstacle = self.obstacle or self._obstacle_in(op, args, kwargs)
+        if not self.obstacle and (obstacle := self._obstacle_in(op, args, kwargs)):
+            self.obstacle = obstacle + users_place()
         if self.obstacle:
             return op(*args, **kwargs)
         if op is _aten.lift_fresh.default:

@@ -69,7 +69,7 @@ class Trace:
         if not self.replay:
             for stack in runtime.stacks:
                 if name := stack.seeds_differ_in_python():
-                    raise Untraceable(f"{name} differs between the seeds, and is not a tensor")
+                    raise Untraceable(f"{name} differs between the seeds; as a buffer it could be traced")
             tape = self._record(0)
             self._operations, self._is_random = tape.needed(), tape.is_random
             self._compare(tape, 0)
@@ -116,7 +116,7 @@ class Trace:
         try:
             with self._trial(seed_index):
                 run_all(torch_calls(self._operations, seed_index))
-        except (RuntimeError, IndexError) as error:
+        except Exception as error:  # Eager torch has just made the same call.
             raise Untraceable(f"its trace fails with {describe(error)}") from error
         finally:
             found = eager.changes()

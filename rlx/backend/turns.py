@@ -4,21 +4,25 @@ import copy
 import math
 import random
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.distributions import Distribution
 
 from rlx.backend.attributes import decode, encode, is_users, own_attributes, same
+from rlx.core.errors import UsageError
 from rlx.core.global_random import GENERATORS
 from rlx.core.state import Stateful
 from rlx.core.streams import SEED_LIMIT, stream
 
-_MOST_ITEMS = 4_096  # A larger attribute is taken for a store that the seeds share, and is not copied on each call.
+_MOST_NUMBERS = 100_000  # In an attribute that is copied before each call, in case the call changes it.
+_NUMBERS_PER_ITEM = 25  # Of a container, which is so much slower to copy.
+_SIMPLE = (type(None), int, float, str, np.generic, np.random.Generator, np.random.RandomState, random.Random)
 
 
 class SeedRandomness(Stateful):
@@ -79,12 +83,15 @@ class SeedAttributes(Stateful):
         self._forget_assigned()
         attributes = own_attributes(self._owner)
         self._firsts = {name: attributes.get(name) for name in self._others}
-        before = {name: _copy(x) for name, x in attributes.items() if name not in self._others and _is_small(x)}
+        parts = {name: list(_parts(x, {id(self._owner)})) for name, x in attributes.items() if name not in self._others}
+        large = {name: own for name, own in parts.items() if sum(map(_size, own)) > _MOST_NUMBERS}
+        before = {name: _copy(attributes[name]) for name in parts.keys() - large if all(map(_is_data, parts[name]))}
         if seed_index:
             vars(self._owner).update({name: values[seed_index - 1] for name, values in self._others.items()})
-        yield
+        with _refusing_writes(type(self._owner).__name__, large):
+            yield
         after = own_attributes(self._owner)
-        for name, old in before.items():
+        for name, old in sorted(before.items()):
             if not same(old, after.get(name)):
                 self._firsts[name], self._others[name] = old, [_copy(old) for _ in range(1, self._seeds)]
         for name, values in self._others.items():
@@ -93,6 +100,11 @@ class SeedAttributes(Stateful):
                 setattr(self._owner, name, self._firsts[name])
             else:
                 self._firsts[name] = after.get(name)
+
+    def values_of(self, seed_index: int) -> dict[str, Any]:
+        self._forget_assigned()
+        others = {name: values[seed_index - 1] for name, values in self._others.items() if seed_index}
+        return own_attributes(self._owner) | others
 
     def _forget_assigned(self) -> None:
         for name, first in self._firsts.items():
@@ -115,15 +127,59 @@ def _copy(value: Any) -> Any:
     return value.detach().clone() if isinstance(value, Tensor) else copy.deepcopy(value)
 
 
-def _is_small(value: Any, depth: int = 2) -> bool:
-    if isinstance(value, Tensor | np.ndarray):
-        return math.prod(value.shape) <= _MOST_ITEMS and not getattr(value, "requires_grad", False)
-    if value is None or isinstance(value, int | float | str | np.generic):
-        return True
-    if is_users(type(value).__module__) and hasattr(value, "__dict__") and not isinstance(value, Stateful):
-        value = vars(value)
-    items = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple | deque) else None
-    return items is not None and depth > 0 and len(items) <= 64 and all(_is_small(item, depth - 1) for item in items)
+def _parts(value: Any, seen: set[int]) -> Iterator[Any]:
+    """The value and what is in it, down to the containers that are too long to go through."""
+    yield value
+    if id(value) not in seen and (items := _items(value)) and _size(value) <= _MOST_NUMBERS:
+        seen.add(id(value))
+        for item in items:
+            yield from _parts(item, seen)
+
+
+def _items(value: Any) -> Collection[Any] | None:
+    if isinstance(value, list | tuple | deque | set | dict):
+        return value.values() if isinstance(value, dict) else value
+    is_record = is_users(type(value).__module__) and not isinstance(value, Stateful | nn.Module | type)
+    return vars(value).values() if is_record and hasattr(value, "__dict__") else None
+
+
+def _size(part: Any) -> int:
+    return (
+        math.prod(part.shape) if isinstance(part, Tensor | np.ndarray) else _NUMBERS_PER_ITEM * len(_items(part) or ())
+    )
+
+
+def _is_data(part: Any) -> bool:
+    if isinstance(part, Tensor):
+        return not part.requires_grad
+    return isinstance(part, (*_SIMPLE, np.ndarray, torch.Generator, FunctionType, type)) or _items(part) is not None
+
+
+@contextmanager
+def _refusing_writes(owner: str, attributes: dict[str, list[Any]]) -> Iterator[None]:
+    """`attributes` has the parts of each one that the seeds share."""
+
+    def marks() -> dict[str, list[int]]:
+        return {name: [getattr(x, "_version", 0) + _size(x) for x in parts] for name, parts in attributes.items()}
+
+    arrays = [x for parts in attributes.values() for x in parts if isinstance(x, np.ndarray) and x.flags.writeable]
+    before, changed = marks(), []
+    for array in arrays:
+        array.flags.writeable = False
+    try:
+        yield
+    except ValueError as error:
+        if not (arrays and "read-only" in str(error)):
+            raise
+        changed = [name for name, parts in attributes.items() if any(isinstance(x, np.ndarray) for x in parts)]
+    finally:
+        for array in sorted(arrays, key=lambda array: array.base is not None):
+            array.flags.writeable = True
+    if changed := changed or [name for name, now in marks().items() if now != before[name]]:
+        raise UsageError(
+            f"All seeds would write to one {owner}.{' or '.join(changed)}, which is too large to copy for each. "
+            "Keep it as a buffer of a module from self.backend.add_network, or set seeds=1."
+        )
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ import torch
 from torch import Tensor
 
 from rlx.backend.adam import Adam, StackedAdam
+from rlx.backend.loss import Loss, Networks, name_of
 from rlx.backend.runtime import Runtime
 from rlx.backend.stacked_module import StackedModule
 from rlx.backend.stacking import stacked_zeros
@@ -18,28 +18,7 @@ from rlx.core.errors import UsageError
 from rlx.core.state import Stateful
 from rlx.core.types import Array
 
-Networks = SimpleNamespace  # One seed's modules, by the names that they were added under.
-
 _MOST_METRICS = 32
-
-
-class Loss:
-    """`value` has a loss for each row, or is one number. Its mean is descended, and the mean of each metric logged.
-
-    `priority` is what prioritized replay goes by, for each row.
-    """
-
-    def __init__(self, value: Tensor, *, priority: Tensor | None = None, **metrics: Tensor | float) -> None:
-        self.value, self.priority, self.metrics = value, priority, metrics
-        self.shares: Tensor | None = None  # Each row's weight in those means, where they are not all equal.
-
-    @staticmethod
-    def of(result: Any, function: Callable[..., Any]) -> Loss:
-        """A loss function may return a bare tensor."""
-        loss = Loss(result) if isinstance(result, Tensor) else result
-        if not isinstance(loss, Loss) or not isinstance(loss.value, Tensor):
-            raise UsageError(f"{name_of(function)} must return a tensor or a Loss of one, not {type(result).__name__}.")
-        return loss
 
 
 class Target(NamedTuple):
@@ -49,10 +28,6 @@ class Target(NamedTuple):
     source: StackedModule
     tau: float | None
     every: int | None
-
-
-def name_of(function: Callable[..., Any]) -> str:
-    return getattr(function, "__name__", "").lstrip("_") or name_of(getattr(function, "func", type(function)))
 
 
 class Update(Stateful):
@@ -158,6 +133,10 @@ class Update(Stateful):
                 module.train()
             try:
                 loss = Loss.of(self._loss(self._networks[seed_index], *inputs), self._loss)
+                if any(parameter.grad is not None for parameter in parameters):
+                    raise UsageError(
+                        f"{self.name} calls backward(). Only return the loss: rlx differentiates and steps."
+                    )
                 mean = _mean(loss.value, loss.shares)
                 learning = [parameter for parameter in parameters if parameter.requires_grad]
                 found = torch.autograd.grad(mean, learning, allow_unused=True) if mean.requires_grad else [None]

@@ -124,6 +124,5 @@ def load_policy(run: str | Path, seed: int | None = None, checkpoint: Which = "l
         row = stored["seeds"].index(seed)
         for name, tensor in parts.algorithm.policies().items():
             tensor[0] = torch.as_tensor(stored["network"][name].read()[row]).reshape(tensor.shape[1:])
-        for name, stack in parts.algorithm.policy_networks().items():
-            stack.set_attributes(0, stored["attributes"][row].get(name, {}))
+        parts.algorithm.set_policy_attributes(stored["attributes"][row])
         return Policy(parts, seed, stored["steps"][row], checkpoint, home, working_directory)

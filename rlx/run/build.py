@@ -12,6 +12,7 @@ from rlx.backend.runtime import Execution
 from rlx.config.schema import MACHINE_KEYS, Config
 from rlx.config.validate import check_component
 from rlx.core.errors import UsageError, describe, did_you_mean
+from rlx.core.global_random import GENERATORS, RandomState
 from rlx.core.imports import import_named
 from rlx.core.machine import refuse_beyond_memory, usable_cores
 from rlx.envs.rewards import RewardRule
@@ -85,7 +86,8 @@ def _build_on(device: torch.device, config: Config, cores: int | None, trains: b
         only_episodes=config.unit == "episodes" if config.unit else bool(config.episodes and not config.steps),
         trains=trains,
     )
-    algorithm: Algorithm = components["algo"](setup=setup)
+    with RandomState(list(GENERATORS) if setup.is_users else [], 0):  # So that a constructor's draws repeat.
+        algorithm: Algorithm = components["algo"](setup=setup)
     if config.episodes and algorithm.unit not in ("steps", "episodes"):
         raise UsageError(f"algo={setup.name} plays no episodes. Give its budget as steps=…, in {algorithm.unit}.")
 

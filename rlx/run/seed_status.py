@@ -46,7 +46,8 @@ class SeedStatus(Stateful):
     def __init__(self, folder: RunFolder, seeds: list[int], algorithm: Algorithm, target: float | None) -> None:
         self._seeds = seeds
         self._folders = folder.seed_folders(seeds)
-        self._live, self._networks = algorithm.policies(), algorithm.policy_networks()
+        self._algorithm, self._live = algorithm, algorithm.policies()
+        self._has_attributes = bool(algorithm.get_policy_attributes(0))
         self._target = self._reached_target = target
         self.reached = np.full((len(seeds), 2), np.nan)  # The step and the seconds at which each met the target.
         self.work = np.zeros(len(seeds), np.int64)
@@ -77,10 +78,9 @@ class SeedStatus(Stateful):
         self.steps[which][chosen] = step
         for name, tensor in self._live.items():
             self._policies[which][name][chosen] = tensor.numpy(force=True)[chosen]
-        if networks := {name: stack for name, stack in self._networks.items() if stack.is_users}:
+        if self._has_attributes:
             for index in np.flatnonzero(chosen).tolist():
-                live = {name: stack.get_attributes(index) for name, stack in networks.items()}
-                self._attributes.trees[which][index] = copy.deepcopy(live)
+                self._attributes.trees[which][index] = copy.deepcopy(self._algorithm.get_policy_attributes(index))
 
     def score(self, returns: Array, evaluated: Array, step: int, seconds: float) -> None:
         if self._target is not None:

@@ -7,7 +7,19 @@ import pytest
 
 import rlx
 
-from helpers import BRIEF, QUICK, QUICK_ON_POLICY, assert_same_run, curve, extended, parts_of, probe, train, weights
+from helpers import (
+    BRIEF,
+    QUICK,
+    QUICK_ON_POLICY,
+    advanced,
+    assert_same_run,
+    curve,
+    extended,
+    parts_of,
+    probe,
+    train,
+    weights,
+)
 
 DQN = (*QUICK, "algo.batch_size=8", "algo.lr=1e-3", "algo.adam_eps=1e-3", "steps=320", "eval.every=160")
 CASES = {
@@ -16,6 +28,7 @@ CASES = {
     "ReadsTheStep": (DQN, "ReadsTheStep.steps keeps changing"),
     "Scheduled": ((*DQN, "algo.scale={start:1,end:0,steps:320}"), None),
     "KeepsHistory": (DQN, None),
+    "Explores": (DQN, "cannot be traced"),
     "Boltzmann": (DQN, None),
     "DelayedActor": ((*QUICK_ON_POLICY, "algo=a2c", "algo.train_every=32", "steps=320", "eval.every=160"), None),
 }
@@ -68,10 +81,30 @@ def test_print_works_inside_an_eager_loss(capsys):
     assert capsys.readouterr().out == "8.0\n" * 4
 
 
+def test_a_saved_policy_has_the_attributes_that_it_reads_as_its_own_seed_left_them():
+    result = train(own("Explores"), "seeds=2", "eval.max_steps=1", base=DQN)
+    blank = np.zeros((1, 4), np.float32)
+    bonuses = [rlx.load_policy(result.path, seed).parts.algorithm.act(blank, None)[1].item() for seed in range(2)]
+    live = advanced(parts_of(*DQN, own("Explores"), "seeds=2").algorithm, 320)
+    assert bonuses == live.act(np.zeros((2, 4), np.float32), None)[1].tolist()
+    assert 0 != bonuses[0] != bonuses[1]
+
+
 @pytest.mark.parametrize(
     ("settings", "words"),
-    [([own("Forgotten")], "Nothing trains Forgotten.predictor"), ([own("Averages"), "replay=rank"], "for each row")],
+    [
+        ("Forgotten", "Nothing trains Forgotten.predictor"),
+        ("OwnOptimiser seeds=2", "All seeds would share OwnOptimiser.predictor"),
+        ("Averages replay=rank", "for each row"),
+        ("Broadcasts", "as when a column"),
+        ("Misnames", "Nothing calls Misnames.compute_loss"),
+        ("Differentiates", "calls backward"),
+        ("ExploresByValues", "explore must give whole numbers"),
+        ("ChoosesBare", "must return rlx.Choice"),
+        ("Explores algo.size=200_000 seeds=2", "All seeds would write to one Explores.counts"),
+        ("Explores algo.size=200_000 seeds=2 algo.in_torch=true", "All seeds would write to one Explores.counts"),
+    ],
 )
 def test_a_mistake_that_would_pass_in_silence_is_refused(settings, words):
     with pytest.raises(rlx.UsageError, match=words):
-        train(*settings)
+        train(*own(settings).split())

@@ -9,9 +9,10 @@ import rlx
 from helpers import QUICK, QUICK_ON_POLICY, advanced, assert_same_run, extended, parts_of, stack_of, train, weights
 
 TRACED = ("Plain", "RunningScale", "TightMaxNorm", "RandomFeatures", "Dropping", "Spectral", "Recurrent", "Attending")
+TRACED += ("Remembers",)
 EAGER = {
     "WarmUp": "it changes WarmUp.calls",
-    "Branches": "reads a tensor's value",
+    "Branches": "reads a tensor's value (own_networks.py, line",
     "NumPyFeatures": "NumPyFeatures.mixing differs between the seeds",
     "Closure": "does not give what eager torch does",
     "CentresOnFirstBatch": "it changes CentresOnFirstBatch.centre",
@@ -35,7 +36,9 @@ def test_it_resumes_to_the_result_of_eager_torch_and_a_seed_is_as_it_would_be_al
     assert [EAGER[name] in line for line in lines] == ([True, True] if name in EAGER else [])  # One for each start.
     alone = train(*own(name), "compile=false", "seed=1", base=base).path
     for run in (fast, alone):
-        np.testing.assert_allclose(weights(run, 1), weights(eager, 1), atol=2e-4 if name == "Attending" else 1e-7)
+        np.testing.assert_allclose(
+            weights(run, 1), weights(eager, 1), atol=1e-5 if name in ("Attending", "Remembers") else 1e-7
+        )
 
 
 @pytest.mark.parametrize("name", ["RunningScale", "TightMaxNorm", "RandomFeatures", "WarmUp", "CentresOnFirstBatch"])

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Never
 
 import numpy as np
 
+from rlx.backend.loss import no_such_field
 from rlx.core.streams import Streams
 from rlx.core.types import Array
 from rlx.replay.rollout import Columns
@@ -22,6 +23,9 @@ class Experience(NamedTuple):
     log_prob: Any  # Of the action, under the policy that took it.
     advantage: Any  # What multiplies ∇ log π.
     target: Any  # The critic's.
+
+    def __getattr__(self, name: str) -> Never:
+        no_such_field(self, name)
 
 
 Batch = tuple[Experience, Array | None]  # With each row's share of the loss, where those are not equal.

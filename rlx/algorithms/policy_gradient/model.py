@@ -16,6 +16,7 @@ from rlx.algorithms.policy_gradient.ppo import ppo_loss
 from rlx.algorithms.policy_gradient.reinforce import reinforce_loss
 from rlx.algorithms.policy_gradient.scaling import ObservationScaling
 from rlx.backend import Backend, Loss, Networks
+from rlx.backend.loss import name_of
 from rlx.core.state import Stateful
 from rlx.core.streams import Streams
 from rlx.core.types import Array
@@ -44,6 +45,7 @@ def with_shares(loss: Callable[[Networks, Experience], Any]) -> Callable[..., Lo
     @wraps(loss)
     def weighted(networks: Networks, batch: Experience, shares: Tensor | None) -> Loss:
         result = Loss.of(loss(networks, batch), loss)
+        result.refuse_square(len(batch.action), name_of(loss))
         result.shares = shares
         return result
 

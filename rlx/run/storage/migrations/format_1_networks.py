@@ -87,7 +87,7 @@ def _backend(live: Any, trained: list[_Trained], copies: list[Tree], policy: Tre
     return {
         "stacks": {name: x | {"weights": flat(name, x["weights"]), "attributes": []} for name, x in stacks.items()},
         "updates": updates,
-        "runtime": {"_retraces": 0, "_eager_cause": None, "randomness": randomness, "_attributes": {}},
+        "runtime": {"_retraces": 0, "_eager_cause": None, "randomness": randomness, "attributes": {}},
     }
 
 
