@@ -21,6 +21,7 @@ device: auto
 threads: auto
 compile: auto
 run_dir: null
+name: null       # A label for comparisons.
 
 reward:
   clip: false

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from rlx.algorithms.dqn import DQN
     from rlx.algorithms.off_policy import OffPolicy
     from rlx.algorithms.policy_gradient import OnPolicy
+    from rlx.analysis.results import load_results
     from rlx.api import resume, train
     from rlx.backend import Adam, Loss
     from rlx.core.errors import UsageError
@@ -29,6 +30,7 @@ __all__ = [
     "UsageError",
     "greedy",
     "load_policy",
+    "load_results",
     "resume",
     "train",
     "value_of",
@@ -48,6 +50,7 @@ _HOMES = {
     "UsageError": "rlx.core.errors",
     "greedy": "rlx.rules.q_learning",
     "load_policy": "rlx.inference.policy",
+    "load_results": "rlx.analysis.results",
     "resume": "rlx.api",
     "train": "rlx.api",
     "value_of": "rlx.rules.q_learning",

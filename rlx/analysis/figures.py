@@ -3,26 +3,27 @@
 from pathlib import Path
 from typing import NamedTuple
 
-import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, NullFormatter
 
+from rlx.analysis.canvas import panels_with_legend, save, styled, wrapped
 from rlx.analysis.groups import Group
-from rlx.analysis.style import COLOURS, STYLE
+from rlx.analysis.style import COLOURS
+from rlx.run.storage.folder import safe_name
 
 
 class Panel(NamedTuple):
     axis_label: str
     lines: dict[str, str]  # Line style by tag.
     scale: str = "linear"
+    is_whole: bool = False  # No early extreme may leave the chart.
 
 
 # The overview has the first three that are curves.
 PANELS = {
-    "return": Panel("Evaluation return", {"eval/return": "-"}),
+    "return": Panel("Evaluation return", {"eval/return": "-"}, is_whole=True),
     "gradient_variance": Panel(
         "Gradient variance (dashed: no baseline)",
         {"gradient/variance": "-", "gradient/variance_without_baseline": "--"},
@@ -41,39 +42,32 @@ PANELS = {
 _UNIT_LABELS = {"episodes": "Episodes", "sweeps": "Sweeps", "examples": "Examples", "games": "Games"}
 
 
-def draw_figures(environment: str, groups: list[Group], folder: Path) -> None:
+def draw_figures(environment: str, groups: list[Group], metrics: list[str], folder: Path) -> None:
     """Each panel that has data as PDF and PNG, and overview.png. Takes as many groups as there are colours."""
 
     def points(panel: Panel) -> int:
-        curves = (group.counted[0].curves.get(tag) for group in groups for tag in panel.lines)
+        curves = (record.curves.get(tag) for group in groups for record in group.counted for tag in panel.lines)
         return max((len(curve.steps) for curve in curves if curve), default=0)
 
     lengths = {name: points(panel) for name, panel in PANELS.items()}
     # Where there are curves, a lone point needs no figure: it is in the table.
     names = [name for name, length in lengths.items() if length >= min(max(*lengths.values(), 1), 2)]
     overview = [name for name in names if name != "td_error" or "return" in names or len(names) <= 3][:3]
-    folder.mkdir(parents=True, exist_ok=True)
-    with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
-        for name in names:
-            figure = _figure(environment, groups, [PANELS[name]])
-            figure.savefig(folder / f"{name}.png", dpi=200)
-            figure.set_layout_engine(None)  # It is laid out by now.
-            figure.savefig(folder / f"{name}.pdf")
-        if overview:
-            _figure(environment, groups, [PANELS[name] for name in overview]).savefig(folder / "overview.png", dpi=130)
+    asked = {f"metric_{safe_name(tag)}": Panel(wrapped(tag, 40), {tag: "-"}, is_whole=True) for tag in metrics}
+    asked = {name: panel for name, panel in asked.items() if points(panel)}
+    panels = PANELS | asked
+    with styled():
+        for name in (*names, *asked):
+            save(_figure(environment, groups, [panels[name]]), folder / name)
+        if shown := [panels[name] for name in (*overview, *asked)]:
+            _figure(environment, groups, shown).savefig(folder / "overview.png", dpi=130)
 
 
 def _figure(title: str, groups: list[Group], panels: list[Panel]) -> Figure:
     labels = [f"{group.label} (n={len(group.counted)})" for group in groups]
-    longest = 0.5 + 0.068 * max(map(len, labels))  # In inches.
-    width = max(4.2 * len(panels), longest)
-    columns = min(int(width // longest), len(groups))
-    figure = Figure(figsize=(width, 3.3 + 0.19 * -(-len(groups) // columns)), layout="constrained")
-    for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
+    figure, places = panels_with_legend(title, labels, len(panels))
+    for axes, panel in zip(places, panels, strict=True):
         _draw(axes, panel, groups)
-    figure.suptitle(title)
-    handles = [Line2D([], [], color=colour) for colour in COLOURS[: len(groups)]]
-    figure.legend(handles, labels, loc="outside lower center", ncols=columns)
     return figure
 
 
@@ -90,7 +84,7 @@ def _draw(axes: Axes, panel: Panel, groups: list[Group]) -> None:
     if panel.scale == "log":
         axes.yaxis.set_major_formatter(EngFormatter(sep=""))
         axes.yaxis.set_minor_formatter(NullFormatter())
-    elif panel is not PANELS["return"]:
+    elif not panel.is_whole:
         _leave_out_early_extremes(axes)
     axes.set_xlim(left=0)
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))

@@ -1,40 +1,55 @@
 """Sorts seeds into groups that differ in nothing but the seed, and aggregates each group."""
 
-import json
-import textwrap
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from rlx.analysis.records import SeedRecord
+from rlx.analysis.settings import Settings, choices_of, circumstances_of, differing_keys, identity, settings_of
 from rlx.analysis.statistics import Estimate, interquartile_mean, normal_interval
-from rlx.config.catalog import GROUPS
-from rlx.config.schema import MACHINE_KEYS, Config, as_typed, flatten
+from rlx.config.schema import Config
 from rlx.core.types import Array
 from rlx.run.storage.folder import MOST_SEED_FOLDERS
 
-# These change how a run is watched or where it runs, not what is learned or measured.
-_NOT_SETTINGS: Any = {
-    **dict.fromkeys(("names", "overrides", "automatic", "seed", "seeds", "run_dir", *MACHINE_KEYS), True),
-    "log": True,
-    "checkpoint": True,
-    "eval": {"every", "episodes"},
-}
-_BUDGETS = ("steps", "episodes", "minutes")
+RETURN = "eval/return"
 _MOST_POINTS = 500
 
 
-@dataclass
+@dataclass(eq=False)
 class Group:
     config: Config
-    settings: dict[str, Any]
+    settings: Settings
+    name: str | None  # From its runs' `name=`.
     records: dict[int, SeedRecord] = field(default_factory=dict)
     repeats: int = 0
     label: str = ""
+
+    def add(self, record: SeedRecord) -> None:
+        """The same settings and seed are one sample, however often they were run."""
+        known = self.records.setdefault(record.seed, record)
+        if known is not record:
+            self.repeats += 1
+            self.records[record.seed] = max(known, record, key=lambda r: (r.status == "finished", r.steps))
+
+    @cached_property
+    def values(self) -> Settings:
+        """The options that it chose, such as `algo`, and its settings."""
+        return choices_of(self.config) | self.settings
+
+    @property
+    def title(self) -> str:
+        return self.name or self.config.names["algo"]
+
+    @cached_property
+    def typed(self) -> set[str]:
+        """The keys of `values` that a command line set, alone or within a mapping."""
+        lines = {line for record in self.records.values() for line in record.config.overrides}
+        keys = {line.lstrip("+~").partition("=")[0] for line in lines}
+        mappings = tuple(f"{key}." for key in keys - self.config.names.keys())
+        return {key for key in self.values if key in keys or key.startswith(mappings)}
 
     @property
     def environment(self) -> str:
@@ -75,90 +90,53 @@ class Group:
         if not self.with_status("finished"):
             curve = self.aggregate(tag)
             return curve and Estimate(*(part[-1] for part in curve[1]))
+        last = self.last_values(tag)
         if self.largest_run:
-            latest = np.array([r.summary["latest"][tag] for r in self.counted if tag in r.summary["latest"]])
-            return normal_interval(latest.mean(), latest.std() / np.sqrt(len(latest) - 1)) if len(latest) > 1 else None
-        last = [record.curves[tag].values[-1] for record in self.counted if tag in record.curves]
-        return interquartile_mean(np.array(last)) if last else None
+            return normal_interval(last.mean(), last.std() / np.sqrt(len(last) - 1)) if len(last) > 1 else None
+        return interquartile_mean(last) if len(last) else None
+
+    def last_values(self, tag: str) -> Array:
+        """One for each counted seed that logged the tag."""
+        if self.largest_run:
+            return np.array([r.summary["latest"][tag] for r in self.counted if tag in r.summary["latest"]], float)
+        return np.array([record.curves[tag].values[-1] for record in self.counted if tag in record.curves])
 
 
-def group_records(records: Iterable[SeedRecord]) -> list[Group]:
-    groups: dict[str, Group] = {}
-    by_config: dict[int, Group] = {}
-    for record in records:
-        if id(record.config) not in by_config:
-            settings = flatten(record.config.model_dump(exclude=_NOT_SETTINGS))
-            key = json.dumps(settings, sort_keys=True, default=str)
-            by_config[id(record.config)] = groups.setdefault(key, Group(record.config, settings))
-        group = by_config[id(record.config)]
-        # The same settings and seed are one sample, however often they were run.
-        known = group.records.setdefault(record.seed, record)
-        if known is not record:
-            group.repeats += 1
-            group.records[record.seed] = max(known, record, key=lambda r: (r.status == "finished", r.steps))
-    for rivals in by_environment(groups.values()).values():
-        _label(rivals)
-    return list(groups.values())
+def group_records(records: Sequence[SeedRecord]) -> list[Group]:
+    runs = list(split(records, lambda record: record.run).values())
+    settings = {run[0].run: settings_of(run[0].config) for run in runs}
+    compared = _compared_circumstances(split(runs, lambda run: identity(settings[run[0].run])).values())
+    for first, *_ in runs:
+        settings[first.run] |= {key: value for key, value in circumstances_of(first.config).items() if key in compared}
+
+    groups = []
+    for alike in split(runs, lambda run: identity(settings[run[0].run])).values():
+        names = sorted({name for run in alike if (name := circumstances_of(run[0].config)["name"])})
+        groups.append(group := Group(alike[0][0].config, settings[alike[0][0].run], " / ".join(names) or None))
+        for run in alike:
+            for record in run:
+                group.add(record)
+    return groups
+
+
+def _compared_circumstances(sets_of_equal_runs: Iterable[list[list[SeedRecord]]]) -> set[str]:
+    """One who runs a seed again under another name, or on another device, means to compare the two."""
+    return {
+        key
+        for runs in sets_of_equal_runs
+        for repeats in split((record for run in runs for record in run), lambda record: record.seed).values()
+        if len(repeats) > 1
+        for key in differing_keys([circumstances_of(record.config) for record in repeats])
+    }
 
 
 def by_environment(groups: Iterable[Group]) -> dict[str, list[Group]]:
-    environments = defaultdict(list)
-    for group in groups:
-        environments[group.environment].append(group)
-    return dict(sorted(environments.items()))
+    return dict(sorted(split(groups, lambda group: group.environment).items()))
 
 
-def differing_keys(groups: list[Group]) -> list[str]:
-    keys = dict.fromkeys(key for group in groups for key in group.settings)
-    return [key for key in keys if len({repr(group.settings.get(key)) for group in groups}) > 1]
-
-
-def _label(rivals: list[Group]) -> None:
-    """Name each by its algorithm, by what was typed that differs, and by whatever more tells them apart."""
-    typed = {line.lstrip("+").partition("=")[0] for group in rivals for line in group.config.overrides}
-    values = [group.settings | group.config.names for group in rivals]
-
-    def count_apart(keys: list[str]) -> int:
-        return len({tuple(repr(row.get(key)) for key in keys) for row in values})
-
-    differing = [key for key in (*GROUPS[1:-1], *differing_keys(rivals)) if count_apart([key]) > 1]
-    shown = ["algo", *(key for key in differing if key in typed or key in _BUDGETS)]
-    for key in differing:
-        if count_apart([*shown, key]) > count_apart(shown):
-            shown.append(key)
-    for group, row in zip(rivals, values, strict=True):
-        details = (f"{key}={as_typed(row[key])}" for key in shown[1:] if key in row)
-        group.label = " ".join([row["algo"], *details])
-
-
-def caveats(groups: list[Group]) -> Iterator[str]:
-    """All that a reader should know before trusting the table."""
-    for environment, rivals in by_environment(groups).items():
-        if set(_BUDGETS) & set(differing_keys(rivals)):
-            yield f"{environment}: the budgets are unequal, so the rows are not at the same step."
-        for group in rivals:
-            yield from (f"{environment}, {group.label}: {caveat}." for caveat in _caveats_of(group))
-
-
-def _caveats_of(group: Group) -> Iterator[str]:
-    def seeds(records: list[SeedRecord]) -> str:
-        return f"seed{'s' * (len(records) > 1)} " + textwrap.shorten(
-            ", ".join(str(record.seed) for record in records), 100
-        )
-
-    if missing := group.with_status("missing"):
-        yield f"{seeds(missing)} missing, with no metrics in {missing[0].run}"
-    for record in group.with_status("failed"):
-        yield f"seed {record.seed} is left out, as it failed {record.summary['failure']}"
-    if unfinished := group.with_status("unfinished"):
-        use = "left out" if group.with_status("finished") else "shown up to the last step that all have reached"
-        yield f"{seeds(unfinished)} unfinished, and {use}"
-    if len(lengths := {record.steps for record in group.counted}) > 1:
-        ending = "" if group.largest_run else "; curves end at the shortest"
-        yield f"the seeds have unequal lengths, {min(lengths):,} to {max(lengths):,} steps{ending}"
-    if group.largest_run:
-        yield f"with over {MOST_SEED_FOLDERS} seeds in a run, the numbers are plain means with normal intervals"
-        if len(group.counted) > group.largest_run.config.seeds:
-            yield f"the curves are those of {group.largest_run.run} alone"
-    if group.repeats:
-        yield f"{group.repeats} repeat(s) of the same settings and seed counted once"
+def split[Item, Key](items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    """The items by their key, in the order in which they come."""
+    parts = defaultdict(list)
+    for item in items:
+        parts[key(item)].append(item)
+    return dict(parts)

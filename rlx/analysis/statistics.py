@@ -1,5 +1,6 @@
 """The interquartile mean with its bootstrap interval (Agarwal et al., 2021)."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -8,6 +9,8 @@ import numpy as np
 from rlx.core.types import Array
 
 _RESAMPLES = 2_000
+_RESAMPLES_AT_ONCE = 200  # A study can have 10,000 seeds in each environment.
+_ENDS = (0.025, 0.975)
 NORMAL_95 = 1.959964
 
 
@@ -24,6 +27,27 @@ def interquartile_mean(samples: Array) -> Estimate:
     return _trimmed_mean(samples, len(samples) // 4)
 
 
+def stratified_interquartile_mean(strata: Sequence[Array]) -> Estimate:
+    """Of all samples together. Each stratum weighs the same, whatever its size, and is resampled by itself."""
+    samples = np.concatenate(strata)
+    order, cut = np.argsort(samples), len(samples) // 4 / len(samples)
+    weights = np.concatenate([np.full(len(stratum), 1 / len(stratum) / len(strata)) for stratum in strata])
+
+    def trimmed_mean(counts: Array) -> Array:
+        share_below = np.cumsum((counts * weights)[..., order], axis=-1).clip(cut, 1 - cut)
+        return np.diff(share_below, prepend=cut) @ samples[order] / (1 - 2 * cut)
+
+    value = trimmed_mean(np.ones(len(samples)))
+    if min(map(len, strata)) == 1:
+        return Estimate(value, value * np.nan, value * np.nan)
+    rng = np.random.default_rng(0)
+    resampled = [
+        trimmed_mean(np.hstack([rng.multinomial(n, np.full(n, 1 / n), _RESAMPLES_AT_ONCE) for n in map(len, strata)]))
+        for _ in range(_RESAMPLES // _RESAMPLES_AT_ONCE)
+    ]
+    return Estimate(value, *np.quantile(resampled, _ENDS))
+
+
 def mean(samples: Array) -> Estimate:
     return _trimmed_mean(samples, 0)
 
@@ -38,7 +62,7 @@ def _trimmed_mean(samples: Array, cut: int) -> Estimate:
     value = ordered[cut : len(ordered) - cut].mean(axis=0)
     if len(ordered) == 1:
         return Estimate(value, value * np.nan, value * np.nan)
-    low, high = np.quantile(_resampled_weights(len(ordered), cut) @ ordered, [0.025, 0.975], axis=0)
+    low, high = np.quantile(_resampled_weights(len(ordered), cut) @ ordered, _ENDS, axis=0)
     return Estimate(value, low, high)
 
 

@@ -23,4 +23,4 @@ def number(value: float | None) -> str:
 
 
 def interval(low: float | None, high: float | None) -> str:
-    return "-" if low is None else f"[{number(low)}, {number(high)}]"
+    return "-" if low is None or math.isnan(low) else f"[{number(low)}, {number(high)}]"

@@ -56,6 +56,7 @@ class Config(Section):
     threads: Annotated[int, Field(ge=1, le=1024)] | Literal["auto"]
     compile: bool | Literal["auto", "eager"] = False
     run_dir: str | None
+    name: str | None = None  # A label for comparisons. It is not a setting.
     algo: dict[str, Any]
     env: dict[str, Any]
     network: dict[str, Any]

@@ -17,6 +17,7 @@ CHANGEABLE = (
     "log.every",
     "checkpoint.every",
     *MACHINE_KEYS,
+    "name",
 )
 
 

@@ -40,7 +40,7 @@ def test_aggregates_match_hand_computed_values(cli):
     fake_run("b", [[1, 7], [2, 8], [6, 12]], "algo=double_dqn")
     status, output = cli("compare", "runs", "--out", "out")
     assert status == 0
-    assert output.index("double_dqn") < output.index("\ndqn")
+    assert output.index("1  double_dqn") < output.index("2  dqn")
     with Path("out/summary.csv").open() as file:
         table = [(row["label"], float(row["return"]), row["algo.double"]) for row in csv.DictReader(file)]
     assert table == [("double_dqn", 9, "True"), ("dqn", 3, "False")]
