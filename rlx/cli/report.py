@@ -3,12 +3,14 @@
 import math
 import shlex
 from collections import Counter
+from pathlib import Path
 from statistics import fmean, median
 from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
 from rlx.cli.tables import number, table
+from rlx.run.logs.overview import Overview, view_command
 from rlx.run.result import RunResult
 from rlx.run.storage.folder import RunFolder
 from rlx.sweep.job import result_of
@@ -48,7 +50,7 @@ def report_run(result: RunResult) -> int:
     rate = sum(summary["steps"] for summary in summaries) / max(seconds, 1e-3)
     print(f"Time:      {tqdm.format_interval(seconds)}, at {rate:,.0f} steps/s")
     print(f"Run:       {result.path}")
-    print(f"View:      tensorboard --logdir {path}")
+    _print_views(result.path, [RunFolder(result.path)])
     if result.error:
         print(f"Traceback: {RunFolder(result.path).log_file}")
     if result.signal or result.error:
@@ -78,9 +80,18 @@ def report_sweep(sweep: SweepResult) -> int:
     if failures:
         print("Failures:", *failures, sep="\n  ", end="\n\n")
     print(f"Sweep:     {sweep.path}")
-    print(f"View:      tensorboard --logdir {path}")
+    _print_views(sweep.path, sweep.jobs)
     print(f"Compare:   rlx compare {path}")
     is_over = all(result.is_over for _, result, _ in jobs)
     if not is_over:
         print(f"Continue:  rlx resume {path}")
     return 128 + sweep.signal if sweep.signal else int(bool(failures) or not is_over or not jobs)
+
+
+def _print_views(path: Path, runs: list[RunFolder]) -> None:
+    for run in runs:
+        Overview(run, run.read_config()[0]).catch_up()
+    of_seeds = f"tensorboard --logdir {shlex.quote(str(path))}"
+    print(f"View:      {view_command(path)}")
+    if view_command(path) != of_seeds:
+        print(f"Each seed: {of_seeds}")

@@ -15,6 +15,7 @@ from rlx.evaluation.episodes import NO_GAP
 from rlx.run.build import Parts
 from rlx.run.interrupts import Interrupted, Interrupts
 from rlx.run.logs.metrics import MetricsLog
+from rlx.run.logs.overview import Overview
 from rlx.run.logs.progress import Progress, Status
 from rlx.run.logs.values import write_values
 from rlx.run.process_state import ProcessState
@@ -41,6 +42,7 @@ class Loop(Stateful):
         self._checkpoints = Checkpoints(folder.path)
         self._status = SeedStatus(folder, config.seed_list, self.algorithm, config.stop_at_return)
         self._metrics = MetricsLog(folder, config)
+        self._overview = Overview(folder, config)
         self._done_at = {"log": 0, "eval": 0, "checkpoint": 0}  # The step at which each was last done.
         periods = (getattr(config, task).every for task in self._done_at)
         self._periods = [period for period in periods if period not in (0, "auto")]
@@ -53,7 +55,7 @@ class Loop(Stateful):
 
     def open(self) -> None:
         self._metrics.open(self.algorithm.steps)
-        self._folder.write_summaries(self._summaries("running"))
+        self._publish(self._summaries("running"))
 
     def run(self) -> list[dict[str, Any]]:
         """Train to the end of the budget, or to an interrupt. Returns each seed's summary."""
@@ -75,7 +77,7 @@ class Loop(Stateful):
         stopped = {"status": "failed", "failure": f"at step {self.algorithm.steps:,}: {cause}", "can_resume": True}
         summaries = [own | stopped if own["status"] == "running" else own for own in self._summaries("running")]
         with suppress(OSError):  # The error may be a full disk.
-            self._folder.write_summaries(summaries)
+            self._publish(summaries)
         return summaries
 
     def _train(self) -> None:
@@ -95,6 +97,8 @@ class Loop(Stateful):
             self._retire_seeds_at_episode_budget()
             if self._is_due("checkpoint"):
                 self._save("running")
+            if self._overview.is_due():
+                self._overview.update(self._summaries("running"))
             if self._progress.is_due():
                 self._show_progress()
             self._interrupts.check()
@@ -188,8 +192,12 @@ class Loop(Stateful):
         self._status.write_policies()
         if status != "running":
             self._status.write_files(self.algorithm.files)
-        self._folder.write_summaries(summaries := self._summaries(status))
+        self._publish(summaries := self._summaries(status))
         return summaries
+
+    def _publish(self, summaries: list[dict[str, Any]]) -> None:
+        self._folder.write_summaries(summaries)
+        self._overview.update(summaries)
 
     def _summaries(self, status: str) -> list[dict[str, Any]]:
         status_of, latest = self._status, self._metrics.latest_by_seed()

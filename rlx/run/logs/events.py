@@ -2,15 +2,15 @@
 
 import re
 import time
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
-from tensorboard.compat.proto.event_pb2 import Event
-from tensorboard.compat.proto.summary_pb2 import Summary
-from tensorboard.plugins.custom_scalar import layout_pb2, metadata
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
-from tensorboard.summary.writer.record_writer import RecordWriter
-from tensorboard.util.tensor_util import make_tensor_proto
+
+from rlx.run.logs.charts import HEADLINES, layout
+from rlx.run.logs.records import record
 
 _OWN_NAME = re.compile(r"events\.out\.tfevents\.[1-9][0-9]*\.rlx")
 # TensorBoard reads a run's files in the order of their names, and keeps the first settings that it meets.
@@ -25,55 +25,48 @@ def event_files(folder: Path) -> list[Path]:
 class EventFile:
     """Starts one more event file in a folder, which TensorBoard shows as one run, and renews its settings."""
 
-    def __init__(self, folder: Path, hyperparameters: dict[str, Any]) -> None:
+    def __init__(self, folder: Path, hyperparameters: dict[str, Any], name: str | None = None) -> None:
         shown = {
             key: value if isinstance(value, bool | int | float) else str(value)
             for key, value in hyperparameters.items()
         }
-        version, settings = Event(file_version="brain.Event:2"), Event(summary=hparams_pb(shown, trial_id=str(folder)))
-        with (folder / _SETTINGS_FILE).open("wb") as file:
-            _write(file, version, settings, Event(summary=_value_chart()))
+        settings = Event(summary=hparams_pb(shown, trial_id=name or str(folder)))
+        version = Event(file_version="brain.Event:2")
+        (folder / _SETTINGS_FILE).write_bytes(_encode(version, settings, Event(summary=layout())))
         self.path = folder / f"events.out.tfevents.{time.time_ns()}.rlx"
         self._write(version)
 
-    def add(self, scalars_by_step: dict[int, dict[str, float]]) -> None:
-        self._write(
-            *(
-                Event(
-                    step=step,
-                    summary={"value": [{"tag": tag, "simple_value": x} for tag, x in scalars.items()]},
-                )
-                for step, scalars in scalars_by_step.items()
-            )
-        )
+    def add(self, scalars_by_step: dict[int, dict[str, float]], times: Mapping[int, float] | None = None) -> None:
+        """`times` says when each step was reached, if that was not just now."""
+        events = []
+        for step, scalars in scalars_by_step.items():
+            events.append(event := Event(step=step, wall_time=times[step] if times else None))
+            add_value = event.summary.value.add
+            for tag, number in scalars.items():
+                add_value(tag=tag, simple_value=number)
+                if tag in HEADLINES:
+                    add_value(tag=HEADLINES[tag], simple_value=number)
+        self._write(*events)
 
     def add_image(self, step: int, tag: str, png: bytes) -> None:
         self._write(Event(step=step, summary={"value": [{"tag": tag, "image": {"encoded_image_string": png}}]}))
 
+    def add_bands(self, tags: Collection[str]) -> None:
+        self._write(Event(summary=layout(tags)))
+
+    def supersede_others(self) -> None:
+        """Delete the folder's earlier files, and have a TensorBoard that has read them forget their points."""
+        self._write(Event(session_log={"status": SessionLog.START}))
+        for path in event_files(self.path.parent):
+            if path != self.path:
+                path.unlink()
+
     def _write(self, *events: Event) -> None:
         with self.path.open("ab") as file:
-            _write(file, *events)
+            file.write(_encode(*events))
 
 
-def _write(file: IO[bytes], *events: Event) -> None:
+def _encode(*events: Event) -> bytes:
     for event in events:
-        event.wall_time = time.time()
-        RecordWriter(file).write(event.SerializeToString())
-
-
-def _value_chart() -> Summary:
-    """Puts predicted and realised value on one chart, in the Custom Scalars tab."""
-    charts = {
-        "Predicted and realised value": "value/(predicted|realised)$",
-        "Overestimation": "value/overestimation$",
-    }
-    category = layout_pb2.Category(
-        title="Value",
-        chart=[
-            layout_pb2.Chart(title=title, multiline=layout_pb2.MultilineChartContent(tag=[tags]))
-            for title, tags in charts.items()
-        ],
-    )
-    layout = make_tensor_proto(layout_pb2.Layout(category=[category]).SerializeToString())
-    value = Summary.Value(tag=metadata.CONFIG_SUMMARY_TAG, metadata=metadata.create_summary_metadata(), tensor=layout)
-    return Summary(value=[value])
+        event.wall_time = event.wall_time or time.time()
+    return b"".join(record(event.SerializeToString()) for event in events)

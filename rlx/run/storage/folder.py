@@ -29,8 +29,9 @@ OUTPUTS = Path("outputs")
 METRICS_FILE = "metrics.csv"
 SWEEP_FILE = "sweep.yaml"
 SUMMARY_FILE = "summary.json"
+LOCK_FILE = ".lock"
+OVERVIEW_FOLDER = "tensorboard"
 MOST_SEED_FOLDERS = 100
-_LOCK_FILE = ".lock"
 _LONGEST_NAME = 100
 _PACKAGES = ("rlx", "torch", "numpy", "numba", "gymnasium", "ale-py", "hydra-core", "tensorboard")
 
@@ -155,7 +156,7 @@ def check_unused(run_dir: str | None, option: str = "run_dir=") -> None:
         return
     if (path / "train.log").exists() or (path / SWEEP_FILE).exists():
         raise UsageError(f"{option}{run_dir} already holds a run. Choose another, or continue it with rlx resume.")
-    if not path.is_dir() or any(file.name != _LOCK_FILE for file in path.iterdir()):
+    if not path.is_dir() or any(file.name != LOCK_FILE for file in path.iterdir()):
         raise UsageError(f"{option}{run_dir} is in use by other files. Choose a new or empty folder.")
 
 
@@ -194,7 +195,7 @@ def create_dated_folder(home: Path, name: str) -> Path:
 @contextmanager
 def sole_writer(path: Path) -> Iterator[None]:
     """The lock dies with its process, so a killed run never blocks its own resumption."""
-    lock = filelock.FileLock(path / _LOCK_FILE, blocking=False)
+    lock = filelock.FileLock(path / LOCK_FILE, blocking=False)
     try:
         lock.acquire()
     except filelock.Timeout as error:
