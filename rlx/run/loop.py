@@ -197,7 +197,8 @@ class Loop(Stateful):
 
     def _publish(self, summaries: list[dict[str, Any]]) -> None:
         self._folder.write_summaries(summaries)
-        self._overview.update(summaries)
+        if self._overview.is_due() or all(summary["status"] != "running" for summary in summaries):
+            self._overview.update(summaries)
 
     def _summaries(self, status: str) -> list[dict[str, Any]]:
         status_of, latest = self._status, self._metrics.latest_by_seed()

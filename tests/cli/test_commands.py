@@ -167,7 +167,7 @@ def test_a_terminal_gets_a_bar():
 
 def test_each_seed_is_one_tensorboard_run_with_its_hyperparameters_and_the_csvs_scalars():
     run = train("seed=3", "seeds=2", "algo.lr=0.004").path
-    assert {file.parent.name for file in run.rglob("events.*")} == {"seed_3", "seed_4"}
+    assert {file.parent.name for file in run.glob("*/events.*")} == {"seed_3", "seed_4"}
     values = {value.tag: value for event in events(run / "seed_4") for value in event.summary.value}
     content = values["_hparams_/session_start_info"].metadata.plugin_data.content
     hparams = plugin_data_pb2.HParamsPluginData.FromString(content).session_start_info.hparams

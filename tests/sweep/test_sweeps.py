@@ -14,7 +14,7 @@ from helpers import QUICK, assert_same_run, events, finish, horizons, probe, sta
 def test_a_sweep_ranks_its_jobs_and_each_is_the_run_that_it_would_be_alone(cli):
     status, output = cli("train", *QUICK, "algo=dqn,double_dqn", "-m", "seeds=3", "run_dir=sweep")
     assert status == 0
-    runs = {file.parent for file in Path("sweep").rglob("events.*")}
+    runs = {file.parent for file in Path("sweep").glob("?_*/*/events.*")}
     assert len(runs) == 6
     assert all(any("hparams" in value.tag for e in events(run) for value in e.summary.value) for run in runs)
     ranked = [line.split() for line in output.splitlines() if line.startswith("CartPole-v1")]

@@ -33,7 +33,8 @@ def layout(banded: Collection[str] | None = None) -> Summary:
     if banded is None:
         categories = {"Value": [*value_charts, _lines("Overestimation", "value/overestimation")]}
     else:
-        categories = {"Mean over seeds ± standard error": [_band(tag) for tag in BANDED if tag in banded]}
+        # TensorBoard draws them from the last to the first.
+        categories = {"Mean over seeds ± standard error": [_band(tag) for tag in reversed(BANDED) if tag in banded]}
         if "value/overestimation" in banded:
             categories["Value"] = value_charts
     content = layout_pb2.Layout(category=[{"title": title, "chart": charts} for title, charts in categories.items()])

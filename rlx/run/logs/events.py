@@ -15,6 +15,7 @@ from rlx.run.logs.records import record
 _OWN_NAME = re.compile(r"events\.out\.tfevents\.[1-9][0-9]*\.rlx")
 # TensorBoard reads a run's files in the order of their names, and keeps the first settings that it meets.
 _SETTINGS_FILE = "events.out.tfevents.0.rlx"
+_SECONDS_LEFT_EMPTY = 60  # TensorBoard's Python loader never gets past a file that is deleted while it is on it.
 
 
 def event_files(folder: Path) -> list[Path]:
@@ -55,11 +56,17 @@ class EventFile:
         self._write(Event(summary=layout(tags)))
 
     def supersede_others(self) -> None:
-        """Delete the folder's earlier files, and have a TensorBoard that has read them forget their points."""
+        """Empty the folder's earlier files, and have a TensorBoard that has read them forget their points."""
         self._write(Event(session_log={"status": SessionLog.START}))
-        for path in event_files(self.path.parent):
-            if path != self.path:
+        for path in set(event_files(self.path.parent)) - {self.path}:
+            if (status := path.stat()).st_size:
+                path.write_bytes(b"")
+            elif time.time() - status.st_mtime > _SECONDS_LEFT_EMPTY:
                 path.unlink()
+
+    @property
+    def is_superseded(self) -> bool:
+        return not (self.path.exists() and self.path.stat().st_size)
 
     def _write(self, *events: Event) -> None:
         with self.path.open("ab") as file:

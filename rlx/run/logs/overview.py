@@ -34,7 +34,7 @@ class Overview:
         self._is_wanted = self._place.is_job or config.seeds > 1
         self._file: EventFile | None = None
         self._written: Points = {}
-        self._banded: set[str] = set()
+        self._banded: set[str] | None = None
         self._started = 0.0
         self._due_at = 0.0
 
@@ -45,7 +45,7 @@ class Overview:
         """Show all that the run has logged. Call it between steps, with the run's own summaries."""
         start = time.monotonic()
         if self._is_wanted and not self._is_left_to_pool():
-            self._draw(summaries)
+            self._try_to_draw(summaries)
         now = time.monotonic()
         self._due_at = now + max(_SHORTEST_WAIT, _WAIT_PER_COST * (now - start))
 
@@ -59,6 +59,12 @@ class Overview:
     def _drawn_at(self) -> float:
         return _newest(event_files(self._place.folder))
 
+    def _try_to_draw(self, summaries: list[dict[str, Any]]) -> None:
+        try:
+            self._draw(summaries)
+        except OSError:  # A view is not worth stopping a run for. The next try starts a whole new file.
+            self._file = None
+
     def _draw(self, summaries: list[dict[str, Any]]) -> None:
         place = self._place
         place.folder.mkdir(parents=True, exist_ok=True)
@@ -69,10 +75,10 @@ class Overview:
             )
             points, seconds = _points(means), _seconds(means)
             only_grew = list(points.items())[: len(self._written)] == list(self._written.items())
-            if not (self._file and self._file.path.exists() and only_grew):
+            if self._file is None or self._file.is_superseded or not only_grew:
                 self._file = EventFile(place.folder, place.settings(), place.folder.name)
                 self._file.supersede_others()
-                self._written, self._banded = {}, set()
+                self._written, self._banded = {}, None
                 self._started = time.time() - max(seconds.values(), default=0)
             if (banded := means.curves.keys() & BANDED) != self._banded:
                 self._file.add_bands(banded)
@@ -84,7 +90,7 @@ class Overview:
         """For a run that is not running: one that was killed, never started, or was stored with no overview."""
         run, seeds = self._place.run, self._place.config.seed_list
         if self._is_wanted and self._drawn_at() <= _newest(folder / SUMMARY_FILE for folder in run.seed_folders(seeds)):
-            self._draw(run.summaries(seeds))
+            self._try_to_draw(run.summaries(seeds))
 
 
 def view_command(path: Path) -> str:
