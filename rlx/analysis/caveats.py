@@ -39,4 +39,4 @@ def _caveats_of(group: Group) -> Iterator[str]:
         if len(group.counted) > group.largest_run.config.seeds:
             yield f"the curves are those of {group.largest_run.run} alone"
     if group.repeats:
-        yield f"{group.repeats} repeat(s) of the same settings and seed counted once"
+        yield f"{len(group.repeats)} repeat(s) of the same settings and seed counted once"

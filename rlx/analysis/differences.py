@@ -7,6 +7,7 @@ from rlx.analysis.labels import short_texts
 from rlx.analysis.settings import differing_keys
 
 _MOST_VALUES = 8
+_LONGEST_TITLES = 24
 
 
 def differences(ranked: list[Group]) -> list[tuple[str, str]]:
@@ -29,10 +30,11 @@ def differences(ranked: list[Group]) -> list[tuple[str, str]]:
 
 
 def _who(groups: list[Group], ranked: list[Group]) -> str:
-    """Their titles, if no other group has one of those, or else their rows."""
+    """Their titles, if those are short and no other group has one of them, or else their rows."""
     titles, members = dict.fromkeys(group.title for group in groups), set(groups)
-    if all(group in members for group in ranked if group.title in titles):
-        return ", ".join(titles)
+    listed = ", ".join(titles)
+    if len(listed) <= _LONGEST_TITLES and all(group in members for group in ranked if group.title in titles):
+        return listed
     rows = [row for row, group in enumerate(ranked, start=1) if group in members]
     spans = [[row for _, row in span] for _, span in groupby(enumerate(rows), lambda pair: pair[1] - pair[0])]
     texts = [f"{span[0]}-{span[-1]}" if len(span) > 1 else str(span[0]) for span in spans]

@@ -24,15 +24,16 @@ class Group:
     settings: Settings
     name: str | None  # From its runs' `name=`.
     records: dict[int, SeedRecord] = field(default_factory=dict)
-    repeats: int = 0
+    repeats: list[SeedRecord] = field(default_factory=list)
     label: str = ""
+    _curves: dict[str, tuple[Array, Estimate] | None] = field(default_factory=dict)
 
     def add(self, record: SeedRecord) -> None:
         """The same settings and seed are one sample, however often they were run."""
         known = self.records.setdefault(record.seed, record)
         if known is not record:
-            self.repeats += 1
-            self.records[record.seed] = max(known, record, key=lambda r: (r.status == "finished", r.steps))
+            repeat, self.records[record.seed] = sorted((record, known), key=lambda r: (r.status == "finished", r.steps))
+            self.repeats.append(repeat)
 
     @cached_property
     def values(self) -> Settings:
@@ -71,6 +72,11 @@ class Group:
 
     def aggregate(self, tag: str) -> tuple[Array, Estimate] | None:
         """Over the steps that every counted seed covers. A seed is interpolated between its own points."""
+        if tag not in self._curves:
+            self._curves[tag] = self._aggregate(tag)
+        return self._curves[tag]
+
+    def _aggregate(self, tag: str) -> tuple[Array, Estimate] | None:
         if self.largest_run:
             means = self.largest_run.curves.get(tag)
             return means and (means.steps, normal_interval(means.values, np.asarray(means.standard_errors)))
@@ -103,31 +109,31 @@ class Group:
 
 
 def group_records(records: Sequence[SeedRecord]) -> list[Group]:
-    runs = list(split(records, lambda record: record.run).values())
-    settings = {run[0].run: settings_of(run[0].config) for run in runs}
-    compared = _compared_circumstances(split(runs, lambda run: identity(settings[run[0].run])).values())
-    for first, *_ in runs:
-        settings[first.run] |= {key: value for key, value in circumstances_of(first.config).items() if key in compared}
-
-    groups = []
-    for alike in split(runs, lambda run: identity(settings[run[0].run])).values():
-        names = sorted({name for run in alike if (name := circumstances_of(run[0].config)["name"])})
-        groups.append(group := Group(alike[0][0].config, settings[alike[0][0].run], " / ".join(names) or None))
-        for run in alike:
-            for record in run:
-                group.add(record)
-    return groups
+    runs = split(records, lambda record: record.run).values()
+    return [
+        _group_of(part, circumstances)
+        for alike in split(runs, lambda run: identity(settings_of(run[0].config))).values()
+        for circumstances, part in _by_circumstances([record for run in alike for record in run])
+    ]
 
 
-def _compared_circumstances(sets_of_equal_runs: Iterable[list[list[SeedRecord]]]) -> set[str]:
-    """One who runs a seed again under another name, or on another device, means to compare the two."""
-    return {
-        key
-        for runs in sets_of_equal_runs
-        for repeats in split((record for run in runs for record in run), lambda record: record.seed).values()
-        if len(repeats) > 1
-        for key in differing_keys([circumstances_of(record.config) for record in repeats])
-    }
+def _by_circumstances(records: list[SeedRecord]) -> list[tuple[Settings, list[SeedRecord]]]:
+    """Someone who runs a seed again under another name, or on another device, means to compare the two."""
+    of_run = {run: circumstances_of(own[0].config) for run, own in split(records, lambda record: record.run).items()}
+    repeats = (same for same in split(records, lambda record: record.seed).values() if len(same) > 1)
+    keys = sorted({key for same in repeats for key in differing_keys([of_run[record.run] for record in same])})
+    parts = split(records, lambda record: identity(of_run[record.run], keys)).values()
+    return [({key: of_run[part[0].run][key] for key in keys}, part) for part in parts]
+
+
+def _group_of(records: list[SeedRecord], circumstances: Settings) -> Group:
+    configs = {record.run: record.config for record in records}.values()
+    config = max(configs, key=lambda config: config.unit is not None)  # A job that has not started has no unit.
+    names = sorted({name for config in configs if (name := circumstances_of(config)["name"])})
+    group = Group(config, settings_of(config) | circumstances, " / ".join(names) or None)
+    for record in records:
+        group.add(record)
+    return group
 
 
 def by_environment(groups: Iterable[Group]) -> dict[str, list[Group]]:

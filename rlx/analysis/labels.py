@@ -7,6 +7,8 @@ from rlx.analysis.groups import Group, by_environment, split
 from rlx.analysis.settings import BUDGETS, Settings, differing_keys, identity
 from rlx.config.schema import as_typed
 
+_MOST_KEYS = 6
+
 
 def label_groups(groups: list[Group]) -> None:
     """A name stands alone, unless groups share it. Those with none go by their algorithm."""
@@ -50,11 +52,19 @@ def further_keys(rows: list[Settings], given: Sequence[str]) -> list[str]:
 
 def labels_of(titles: list[str], rows: list[Settings]) -> list[str]:
     """Each title with its `key=value`s. The long numbers that a search draws are rounded, as long as they differ."""
+    if any(len(row) > _MOST_KEYS for row in rows):
+        rows = _with_fewest_keys(titles, rows)
     texts = {key: short_texts([row[key] for row in rows if key in row]) for key in {key for row in rows for key in row}}
     return [
         " ".join([title, *(f"{key}={texts[key][repr(row[key])]}" for key in row if _adds_to(title, key, row[key]))])
         for title, row in zip(titles, rows, strict=True)
     ]
+
+
+def _with_fewest_keys(titles: list[str], rows: list[Settings]) -> list[Settings]:
+    namesakes = split(zip(titles, rows, strict=True), lambda pair: pair[0])
+    keys = {title: further_keys([row for _, row in pairs], []) for title, pairs in namesakes.items()}
+    return [{key: row[key] for key in keys[title] if key in row} for title, row in zip(titles, rows, strict=True)]
 
 
 def _adds_to(title: str, key: str, value: Any) -> bool:

@@ -1,6 +1,7 @@
 """Finds runs on disk, and reads each seed's settings and curves."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,9 +15,6 @@ from rlx.core.errors import UsageError
 from rlx.core.types import Array
 from rlx.run.logs.metrics_file import HEADER, HEADER_OF_MEANS, read_rows
 from rlx.run.storage.folder import METRICS_FILE, MOST_SEED_FOLDERS, RunFolder
-
-_ROW = np.dtype([("seed", np.int64), ("step", np.int64), ("tag", "U80"), ("value", float)])
-_MEAN_ROW = np.dtype([*_ROW.descr, ("standard_error", float)])
 
 
 class Curve(NamedTuple):
@@ -91,15 +89,13 @@ def _read_run(folder: RunFolder) -> Iterator[SeedRecord]:
 
 def _read_curves(file: Path, are_means: bool) -> dict[int, dict[str, Curve]]:
     """By seed and tag. Means are given as seed 0's."""
-    cells = read_rows(file, HEADER_OF_MEANS if are_means else HEADER)
-    if not cells:
-        return {}
-    rows = np.array(list(map(tuple, cells)), _MEAN_ROW if are_means else _ROW)
-    rows["seed"] *= not are_means
-    rows = rows[np.lexsort((rows["step"], rows["tag"], rows["seed"]))]
-    starts = np.flatnonzero((rows["tag"][1:] != rows["tag"][:-1]) | (np.diff(rows["seed"]) != 0)) + 1
+    by_seed_and_tag = defaultdict(list)
+    for row in read_rows(file, HEADER_OF_MEANS if are_means else HEADER):
+        by_seed_and_tag[0 if are_means else int(row[0]), row[2]].append(row)
     curves: dict[int, dict[str, Curve]] = {}
-    for part in np.split(rows, starts):
-        curve = Curve(part["step"].copy(), part["value"].copy(), part["standard_error"].copy() if are_means else None)
-        curves.setdefault(int(part["seed"][0]), {})[str(part["tag"][0])] = curve
+    for (seed, tag), rows in sorted(by_seed_and_tag.items()):
+        _, steps, _, *numbers = zip(*rows, strict=True)
+        columns = [np.array(list(map(int, steps))), *(np.array(list(map(float, column))) for column in numbers)]
+        order = np.argsort(columns[0], kind="stable")
+        curves.setdefault(seed, {})[tag] = Curve(*(column[order] for column in columns))
     return curves

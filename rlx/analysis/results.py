@@ -29,14 +29,16 @@ def load_results(*folders: str | Path) -> pd.DataFrame:
     curves: list[tuple[int, str, Curve]] = []  # Each with its position in `seeds`.
     for group in groups:
         settings = {key: as_cell(group.values.get(key)) for key in keys}
-        for run, own in split(group.records.values(), lambda record: record.run).items():
-            are_means = own[0].config.seeds > MOST_SEED_FOLDERS
-            for record in [max(own, key=lambda record: record.status != "failed")] if are_means else own:
+        statuses = [(record, record.status) for record in group.records.values()]
+        statuses += [(record, "repeat") for record in group.repeats]
+        for run, own in split(statuses, lambda pair: pair[0].run).items():
+            are_means = own[0][0].config.seeds > MOST_SEED_FOLDERS
+            for record, status in [max(own, key=lambda pair: pair[1] != "failed")] if are_means else own:
                 curves += [(len(seeds), tag, curve) for tag, curve in record.curves.items()]
                 about = {"environment": group.environment, "label": group.label, "name": record.config.name}
-                about |= {"algo": record.config.names["algo"], "run": str(run), "status": record.status}
+                about |= {"algo": record.config.names["algo"], "run": str(run), "status": status}
                 seeds.append(about | {"seed": None if are_means else record.seed} | settings)
-    return _frame(pd.DataFrame(seeds), curves)
+    return _frame(pd.DataFrame(seeds).astype({"name": "str"}), curves)
 
 
 def _frame(seeds: pd.DataFrame, curves: list[tuple[int, str, Curve]]) -> pd.DataFrame:

@@ -56,9 +56,9 @@ def _scale_for(values: Array, axes: Axes) -> None:
     if np.diff(places).min(initial=np.inf) >= np.ptp(places) / 8:  # There is room for a tick at each.
         axes.set_xticks(values)
     elif places is not values and np.ptp(places) < 2:
-        axes.set_xticks(np.geomspace(positive[0], positive[-1], 4))
+        axes.set_xticks([float(f"{x:.2g}") for x in np.geomspace(positive[0], positive[-1], 4)])
     axes.xaxis.set_minor_locator(NullLocator())
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:,.0f}" if abs(x) >= 1000 else f"{x:.4g}"))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:,.0f}" if abs(x) >= 1000 else f"{x:.6g}"))
 
 
 def _unevenness(places: Array) -> float:

@@ -3,16 +3,13 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from rlx.config.schema import MACHINE_KEYS, Config, as_typed
+from rlx.config.schema import MACHINE_KEYS, RECORDED, Config, as_typed
 
 Settings = dict[str, Any]  # Under dotted keys.
 
 BUDGETS = ("steps", "episodes", "minutes")
 # These change how a run is watched or where it runs, not what is learned or measured.
-_NOT_SETTINGS = {
-    *("name", "names", "overrides", "automatic", "seed", "seeds", "run_dir", "log", "checkpoint"),
-    *MACHINE_KEYS,
-}
+_NOT_SETTINGS = {"name", "seed", "seeds", "run_dir", "log", "checkpoint", *MACHINE_KEYS, *RECORDED}
 
 
 def settings_of(config: Config) -> Settings:

@@ -1,6 +1,7 @@
 import csv
-import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,32 +11,11 @@ from hypothesis import strategies as st
 
 from rlx.analysis import comparison
 from rlx.analysis.statistics import interquartile_mean
-from rlx.run.storage.folder import RunFolder
 
-from helpers import config_of, event_curve
-
-
-def fake_run(name, returns_by_seed, *overrides, status="finished", first_seed=0):
-    """A run whose seeds scored these returns at steps 10, 20 and so on."""
-    folder = RunFolder(Path("runs", name))
-    folder.path.mkdir(parents=True)
-    folder.write_config(config_of(*overrides, f"seed={first_seed}", f"seeds={len(returns_by_seed)}"), Path.cwd())
-    for seed, returns in enumerate(returns_by_seed, first_seed):
-        home = folder.path / f"seed_{seed}"
-        home.mkdir()
-        lines = [f"{seed},{10 * (index + 1)},eval/return,{value}\n" for index, value in enumerate(returns)]
-        (home / "metrics.csv").write_text("seed,step,tag,value\n" + "".join(lines))
-        failure = "at step 15: it blew up" if status == "failed" else None
-        (home / "summary.json").write_text(json.dumps({"seed": seed, "status": status, "failure": failure}))
+from helpers import event_curve
 
 
-@pytest.fixture
-def compare(monkeypatch):
-    monkeypatch.setattr(comparison, "draw_figures", lambda *arguments: None)
-    return lambda *more: comparison.compare([Path("runs"), *more], "out")
-
-
-def test_aggregates_match_hand_computed_values(cli):
+def test_aggregates_match_hand_computed_values(cli, fake_run):
     fake_run("a", [[0, 1], [4, 2], [6, 4], [1000, 100]], "algo=dqn")
     fake_run("b", [[1, 7], [2, 8], [6, 12]], "algo=double_dqn")
     status, output = cli("compare", "runs", "--out", "out")
@@ -62,7 +42,7 @@ def test_the_interval_covers_the_truth_about_95_times_in_100():
     assert 0.92 < np.mean((low < 0) & (high > 0)) < 0.97
 
 
-def test_different_settings_and_environments_are_never_pooled(compare):
+def test_different_settings_and_environments_are_never_pooled(compare, fake_run):
     fake_run("a", [[1]], "algo.lr=0.1")
     fake_run("b", [[2]], "algo.lr=0.2", first_seed=1)
     fake_run("c", [[4]], "algo.lr=0.2", "log.every=5", "threads=2", first_seed=2)
@@ -75,7 +55,7 @@ def test_different_settings_and_environments_are_never_pooled(compare):
     ]
 
 
-def test_the_same_settings_and_seed_count_once(compare):
+def test_the_same_settings_and_seed_count_once(compare, fake_run):
     fake_run("cut", [[1]], status="interrupted")
     fake_run("whole", [[1, 2], [1, 4]])
     result = compare(Path("runs/whole"))
@@ -83,7 +63,7 @@ def test_the_same_settings_and_seed_count_once(compare):
     assert "1 repeat(s)" in result.notes[0]
 
 
-def test_missing_failed_unfinished_and_unequal_seeds_are_reported(compare):
+def test_missing_failed_unfinished_and_unequal_seeds_are_reported(compare, fake_run):
     fake_run("good", [[1, 2, 3], [1, 5], [0, 0]])
     shutil.rmtree("runs/good/seed_2")
     fake_run("failed", [[900]], status="failed", first_seed=3)
@@ -97,12 +77,12 @@ def test_missing_failed_unfinished_and_unequal_seeds_are_reported(compare):
     assert event_curve("out/tensorboard/CartPole-v1/1_dqn", "eval/return") == [(10, 1), (20, 3.5)]
 
 
-def test_runs_under_way_are_compared_at_the_last_common_step(compare):
+def test_runs_under_way_are_compared_at_the_last_common_step(compare, fake_run):
     fake_run("a", [[1, 2, 900], [1, 4]], status="running")
     assert compare().rows[0]["return"] == 3
 
 
-def test_unequal_budgets_get_their_own_rows_and_a_note(compare):
+def test_unequal_budgets_get_their_own_rows_and_a_note(compare, fake_run):
     fake_run("a", [[1]], "steps=10")
     fake_run("b", [[1, 2]], "steps=20")
     result = compare()
@@ -110,7 +90,7 @@ def test_unequal_budgets_get_their_own_rows_and_a_note(compare):
     assert "budgets are unequal" in result.notes[0]
 
 
-def test_a_damaged_run_is_named_and_the_rest_compared(compare):
+def test_a_damaged_run_is_named_and_the_rest_compared(compare, fake_run):
     fake_run("a", [[1]])
     fake_run("b", [["oops"]], "algo=double_dqn")
     result = compare()
@@ -118,15 +98,50 @@ def test_a_damaged_run_is_named_and_the_rest_compared(compare):
     assert "metrics.csv is damaged" in result.notes[0]
 
 
-def test_atari_scores_are_human_normalised(compare):
+def test_atari_scores_are_human_normalised(compare, fake_run):
     fake_run("a", [[-3.05]], "env=pong")
     assert compare().rows[0]["human_normalised"] == pytest.approx(0.5)
 
 
-def test_users_text_stays_text():
+def test_users_text_stays_text(fake_run):
     fake_run("a", [[1]], "env.kwargs.note='=SUM(A1) $\\frac$ ../x'")
-    fake_run("b", [[2]], "env.kwargs.note=plain")
-    comparison.compare([Path("runs")], "out")
+    fake_run("b", [[2]], "env.kwargs.note=plain", "name='@me $\\frac$'", tags=("eval/return", "=$\\frac$"))
+    comparison.compare([Path("runs")], "out", ["=$\\frac$"])
     with Path("out/summary.csv").open() as file:
-        assert [row["env.kwargs.note"][:5] for row in csv.DictReader(file)] == ["plain", "'=SUM"]
+        cells = [(row["env.kwargs.note"][:5], row["name"][:4], row["metric/=$\\frac$"]) for row in csv.DictReader(file)]
+    assert cells == [("plain", "'@me", "4.0"), ("'=SUM", "", "")]
+    assert Path("out/CartPole-v1/metric_=-frac-.png").exists()
     assert len(list(Path("out/tensorboard/CartPole-v1").glob("*/events*.0.rlx"))) == 2
+
+
+def test_a_job_that_has_not_started_is_missing_from_its_group(compare, fake_run):
+    fake_run("a", [[]], status="missing", unit=None)
+    fake_run("b", [[1]], first_seed=1)
+    assert [(row["seeds"], row["seeds_started"], row["unit"]) for row in compare().rows] == [(1, 2, "steps")]
+
+
+def test_any_tag_is_added_to_the_table(cli, fake_run, figures):
+    tags = ("eval/return", *(f"train/info/{'long' * 20}{end}" for end in "ab"))
+    fake_run("a", [[9, 1], [9, 2]], tags=tags)
+    status, output = cli("compare", "runs", "--metric", tags[2], "--metric", tags[1])
+    header, row = output.splitlines()[2:4]
+    assert (status, header.split()[-4::2]) == (0, [tags[2], tags[1]])
+    assert row.split()[-6:] == ["4.50", "[3.00,", "6.00]", "3.00", "[2.00,", "4.00]"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [(["--metric", "return"], "Did you mean eval/return?"), (["empty"], "There is no run in empty.")],
+)
+def test_bad_input_gets_one_line_and_writes_nothing(arguments, words, cli, fake_run):
+    fake_run("a", [[1]])
+    Path("empty").mkdir()
+    before = set(Path().rglob("*"))
+    status, output = cli("compare", "runs", *arguments)
+    assert (status, output.count("\n"), words in output) == (2, 1, True)
+    assert set(Path().rglob("*")) == before
+
+
+def test_comparing_imports_neither_torch_nor_pandas():
+    code = "import sys, rlx.cli.compare, rlx.analysis.comparison; assert not {'torch', 'pandas'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
