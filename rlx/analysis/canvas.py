@@ -37,8 +37,9 @@ def panels_with_legend(
 ) -> tuple[Figure, list[Axes]]:
     """The labels take the colours in order."""
     labels = [wrapped(label, 100) for label in labels]
-    across, longest = min(count, _MOST_COLUMNS), 0.5 + inches(labels)
-    down, width = -(-count // across), max(4.2 * across, longest)
+    down, longest = -(-count // _MOST_COLUMNS), 0.5 + inches(labels)
+    across = -(-count // down)
+    width = max(4.2 * across, longest)
     columns = min(int(width // longest), len(labels))
     lines = -(-len(labels) // columns) * (max(label.count("\n") for label in labels) + 1)
     figure = Figure(figsize=(width, 0.3 + 3 * down + 0.19 * lines), layout="constrained")

@@ -57,6 +57,7 @@ def normal_interval(value: Array, standard_error: Array) -> Estimate:
     return Estimate(value, value - NORMAL_95 * standard_error, value + NORMAL_95 * standard_error)
 
 
+@np.errstate(invalid="ignore")  # An infinite value leaves no interval.
 def _trimmed_mean(samples: Array, cut: int) -> Estimate:
     ordered = np.sort(samples, axis=0)
     value = ordered[cut : len(ordered) - cut].mean(axis=0)

@@ -35,7 +35,7 @@ def _along(key: str, others: list[str], ranked: list[Group]) -> SweptNumber | No
     are_lines = has_line and len(lines) <= len(COLOURS)
     series = lines if are_lines else by_algorithm[: len(COLOURS)]
     titles = [part[0].title if len({group.title for group in part}) == 1 else part[0].values["algo"] for part in series]
-    shown = ["algo", *others] if are_lines else ["algo"]
+    shown = ["algo"] * (len(by_algorithm) > 1) + others * are_lines
     rows = [{other: part[0].values[other] for other in shown if other in part[0].values} for part in series]
     ordered = [sorted(part, key=lambda group: group.settings[key]) for part in series]
     return SweptNumber(key, dict(zip(labels_of(titles, rows), ordered, strict=True)), are_lines)
