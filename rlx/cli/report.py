@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 from tqdm import tqdm
 
 from rlx.cli.tables import number, table
-from rlx.run.logs.overview import Overview, view_command
+from rlx.run.logs.overview import Overview, has_overview, view_command
 from rlx.run.result import RunResult
-from rlx.run.storage.folder import RunFolder
+from rlx.run.storage.folder import MOST_SEED_FOLDERS, RunFolder
 from rlx.sweep.job import result_of
 
 if TYPE_CHECKING:
@@ -89,9 +89,9 @@ def report_sweep(sweep: SweepResult) -> int:
 
 
 def _print_views(path: Path, runs: list[RunFolder]) -> None:
-    for run in runs:
-        Overview(run, run.read_config()[0]).catch_up()
-    of_seeds = f"tensorboard --logdir {shlex.quote(str(path))}"
+    configs = [run.read_config()[0] for run in runs]
+    for run, config in zip(runs, configs, strict=True):
+        Overview(run, config).catch_up()
     print(f"View:      {view_command(path)}")
-    if view_command(path) != of_seeds:
-        print(f"Each seed: {of_seeds}")
+    if has_overview(path) and any(config.seeds <= MOST_SEED_FOLDERS for config in configs):
+        print(f"Each seed: {view_command(path, each_seed=True)}")

@@ -19,7 +19,8 @@ from rlx.run.logs.metrics_file import HEADER, write_rows
 from rlx.run.logs.overview import Overview
 from rlx.run.logs.records import record
 from rlx.run.loop import Loop
-from rlx.run.storage.folder import RunFolder, safe_name
+from rlx.run.storage.folder import RunFolder, safe_name, write_yaml
+from rlx.run.storage.migrations import FORMAT
 
 from helpers import ROOT, config_of, curve, event_curve, events, train
 
@@ -105,6 +106,14 @@ def test_a_job_is_named_by_what_differs(labels, names):
     assert [run.name for run in shown()] == names
 
 
+def test_the_first_trial_of_a_search_has_the_keys_that_its_folders_name_lacks():
+    (job,) = plan(f"a={'x' * 120} b=0.5")
+    search = {"overrides": ["steps=9", "a=choice(x,y)", "b=interval(0,1)"]}
+    write_yaml(Path("sweep/sweep.yaml"), {"search": search, "pending": {}, "about": {"format": FORMAT}})
+    overview(job).catch_up()
+    assert columns(*shown()) == {"a": "x" * 120, "b": 0.5}
+
+
 def test_jobs_that_differ_only_in_seed_share_a_curve():
     jobs = plan(*(f"seed={seed} x={x}" for seed, x in itertools.product((0, 1), (1, 10))))
     for number in (3, 0, 2, 1):
@@ -160,5 +169,6 @@ def test_resuming_a_finished_sweep_of_format_1_gives_it_an_overview(cli):
     shutil.unpack_archive(ROOT / "tests/data/format_1_own_parts.zip")
     status, output = cli("resume", "sweep")
     assert (status, "View:      tensorboard --logdir sweep/tensorboard\n" in output) == (0, True)
+    assert "Each seed: tensorboard --logdir sweep\n" in output
     assert {run.name: columns(run) for run in shown()} == {"0 dqn": {"algo": "dqn"}, "1 c51": {"algo": "c51"}}
     assert dict(event_curve(shown()[1], RETURN)) == pytest.approx(curve("sweep/1_algo=c51", "eval/return"))

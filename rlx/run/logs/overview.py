@@ -93,10 +93,14 @@ class Overview:
             self._try_to_draw(run.summaries(seeds))
 
 
-def view_command(path: Path) -> str:
-    """The command that shows a run or a sweep: its overview, if it has one or will."""
-    has_overview = (path / SWEEP_FILE).exists() or (path / OVERVIEW_FOLDER).is_dir()
-    return f"tensorboard --logdir {shlex.quote(str(path / OVERVIEW_FOLDER if has_overview else path))}"
+def has_overview(path: Path) -> bool:
+    """A sweep that has just started has one too: TensorBoard waits for the folder."""
+    return (path / SWEEP_FILE).exists() or (path / OVERVIEW_FOLDER).is_dir()
+
+
+def view_command(path: Path, each_seed: bool = False) -> str:
+    shown = path / OVERVIEW_FOLDER if has_overview(path) and not each_seed else path
+    return f"tensorboard --logdir {shlex.quote(str(shown))}"
 
 
 def _newest(files: Iterable[Path]) -> float:

@@ -14,7 +14,15 @@ from typing import Any
 from rlx.config.catalog import GROUPS
 from rlx.config.schema import Config, flatten
 from rlx.core.errors import UsageError
-from rlx.run.storage.folder import MOST_SEED_FOLDERS, OVERVIEW_FOLDER, SWEEP_FILE, RunFolder, run_name, safe_name
+from rlx.run.storage.folder import (
+    MOST_SEED_FOLDERS,
+    OVERVIEW_FOLDER,
+    SWEEP_FILE,
+    RunFolder,
+    read_yaml,
+    run_name,
+    safe_name,
+)
 
 _JOB_NAME = re.compile(r"(\d+)(?:_(.*))?")
 _LONGEST_VALUE = 24
@@ -28,7 +36,7 @@ class Place:
         path = self.run.path
         self.is_job = bool(_JOB_NAME.fullmatch(path.name)) and (path.parent / SWEEP_FILE).exists()
         self.home = (path.parent if self.is_job else path) / OVERVIEW_FOLDER
-        self._typed = _typed(config)
+        self._typed = _typed(config.overrides)
 
     @property
     def is_pooled(self) -> bool:
@@ -41,7 +49,7 @@ class Place:
             if path == self.run.path:
                 yield self.run, self.config
             elif _seedless(path) == _seedless(self.run.path) and (config := _config_of(path)):
-                typed = _typed(config)
+                typed = _typed(config.overrides)
                 if all(typed.get(key) == self._typed[key] for key in self._keys):
                     yield RunFolder(path), config
 
@@ -74,20 +82,27 @@ class Place:
         """The folder's name has these keys unless it was cut short, and the two ends of a grid differ in them all."""
         if not self.is_job:
             return []
-        ends = [_typed(config) for path in {self._jobs[0], self._jobs[-1]} if (config := self._config_if_other(path))]
+        configs = (_config_of(path) for path in {self._jobs[0], self._jobs[-1]} - {self.run.path})
+        others = [_typed(config.overrides) for config in configs if config]
+        if len(self.run.path.name) > _UNCUT:
+            others.append(_typed(self._search_space()))
         label = "," + self.run.path.name.partition("_")[2]
         return [
             key
             for key, text in self._typed.items()
-            if f",{key}=" in label or any(other.get(key, text) != text for other in ends)
+            if f",{key}=" in label or any(other.get(key, text) != text for other in others)
         ]
 
     @property
     def _keys(self) -> list[str]:
         return [key for key in self._swept if not (key == "seed" and self.is_pooled)]
 
-    def _config_if_other(self, path: Path) -> Config | None:
-        return None if path == self.run.path else _config_of(path)
+    def _search_space(self) -> list[str]:
+        """A search has no ends, but it keeps its overrides. Those that it draws from differ from every trial's."""
+        try:
+            return list(read_yaml(self.home.parent / SWEEP_FILE, "sweep")["search"]["overrides"])
+        except UsageError, KeyError, TypeError:
+            return []
 
     def _label(self) -> str:
         """Such as `double_dqn lr=0.001`. A key keeps only its last part, unless that is ambiguous."""
@@ -100,10 +115,10 @@ class Place:
         return label.encode()[:_LONGEST_NAME].decode(errors="ignore").rstrip(". ")
 
 
-def _typed(config: Config) -> dict[str, str]:
+def _typed(overrides: list[str]) -> dict[str, str]:
     """The first value of each key, since `rlx resume` adds its changes at the end."""
     typed: dict[str, str] = {}
-    for line in config.overrides:
+    for line in overrides:
         key, _, text = line.lstrip("+").partition("=")
         typed.setdefault(key, text)
     return typed
