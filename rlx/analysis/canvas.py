@@ -45,7 +45,7 @@ def panels_with_legend(
     figure = Figure(figsize=(width, 0.3 + 3 * down + 0.19 * lines), layout="constrained")
     panels = [figure.add_subplot(down, across, place + 1) for place in range(count)]
     figure.suptitle(title)
-    handles = [Line2D([], [], color=c, marker=marker, markersize=4, linestyle="-" * joined) for c in COLOURS]
+    handles = [Line2D([], [], color=c, marker=marker, markersize=4, linestyle="-" if joined else "") for c in COLOURS]
     figure.legend(handles[: len(labels)], labels, loc="outside lower center", ncols=columns)
     return figure, panels
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from rlx.analysis.records import SeedRecord
 from rlx.analysis.settings import Settings, choices_of, circumstances_of, differing_keys, identity, settings_of
-from rlx.analysis.statistics import Estimate, interquartile_mean, normal_interval
+from rlx.analysis.statistics import Estimate, interquartile_mean, mean_with_normal_interval, normal_interval
 from rlx.config.schema import Config
 from rlx.core.types import Array
 from rlx.run.storage.folder import MOST_SEED_FOLDERS
@@ -98,7 +98,7 @@ class Group:
             return curve and Estimate(*(part[-1] for part in curve[1]))
         last = self.last_values(tag)
         if self.largest_run:
-            return normal_interval(last.mean(), last.std() / np.sqrt(len(last) - 1)) if len(last) > 1 else None
+            return mean_with_normal_interval(last) if len(last) > 1 else None
         return interquartile_mean(last) if len(last) else None
 
     def last_values(self, tag: str) -> Array:

@@ -52,6 +52,10 @@ def mean(samples: Array) -> Estimate:
     return _trimmed_mean(samples, 0)
 
 
+def mean_with_normal_interval(samples: Array) -> Estimate:
+    return normal_interval(np.asarray(samples.mean()), samples.std() / np.sqrt(len(samples) - 1))
+
+
 def normal_interval(value: Array, standard_error: Array) -> Estimate:
     """For a mean of so many samples that a bootstrap would say the same."""
     return Estimate(value, value - NORMAL_95 * standard_error, value + NORMAL_95 * standard_error)
