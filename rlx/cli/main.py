@@ -23,6 +23,7 @@ COMMANDS = {
     "gtp": "let a Go program load a trained run as its engine",
     "estimate": "estimate an area, an integral or an expectation by Monte Carlo",
     "list": "show the algorithms, environments, networks and replay variants",
+    "completion": "print the script for Tab completion in bash, zsh or fish",
 }
 _EXAMPLES = """\
 examples:
@@ -66,12 +67,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if command not in COMMANDS:
             hint = f"Did you mean `rlx train {command}`?" if "=" in command else did_you_mean(command, COMMANDS)
             raise UsageError(f"Unknown command {command}. {hint}")
-        module = importlib.import_module(f"rlx.cli.{command}")
-        parser = argparse.ArgumentParser(
-            f"rlx {command}", description=module.__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-        )
-        module.add_arguments(parser)
-        return module.run(parser.parse_intermixed_args(rest))
+        return importlib.import_module(f"rlx.cli.{command}").run(parser_of(command).parse_intermixed_args(rest))
     except UsageError as error:
         print(f"rlx: {error}", file=sys.stderr)
         return 2
@@ -85,8 +81,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 130
 
 
+def parser_of(command: str) -> argparse.ArgumentParser:
+    module = importlib.import_module(f"rlx.cli.{command}")
+    parser = argparse.ArgumentParser(
+        f"rlx {command}", description=module.__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    module.add_arguments(parser)
+    return parser
+
+
 def _overview() -> str:
-    commands = "".join(f"  {name:<10}{purpose}\n" for name, purpose in COMMANDS.items())
+    commands = "".join(f"  {name:<12}{purpose}\n" for name, purpose in COMMANDS.items())
     return (
         "usage: rlx COMMAND [ARGUMENT ...]\n\nConfig-driven reinforcement-learning experiments.\n\n"
         f"commands:\n{commands}\n{_EXAMPLES}"

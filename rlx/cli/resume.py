@@ -5,6 +5,7 @@ The result is the same as if it had never stopped.
 examples:
   rlx resume outputs/pong_dqn_20270102-120000
   rlx resume outputs/pong_dqn_20270102-120000 steps=2e6
+  rlx resume outputs/cartpole_dqn_sweep_20270102-120000 hydra.sweeper.n_trials=40
 
 settings: steps, episodes, eval.every, eval.episodes, eval.max_steps, log.every, checkpoint.every,
 device and threads. The last two change rounding, and so the rest of the run.
@@ -21,7 +22,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from rlx.cli.report import report_run, report_sweep
+    from rlx.cli.report import report_run
+    from rlx.cli.search_report import report_sweep_or_search
     from rlx.config.compose import values_of
     from rlx.run.logs.progress import TerminalProgress
     from rlx.run.storage.folder import SWEEP_FILE
@@ -30,5 +32,5 @@ def run(arguments: Namespace) -> int:
 
     changes = values_of(arguments.settings)
     if (arguments.run / SWEEP_FILE).exists():
-        return report_sweep(resume_sweep(arguments.run, changes, arguments.jobs, TerminalProgress()))
+        return report_sweep_or_search(resume_sweep(arguments.run, changes, arguments.jobs, TerminalProgress()))
     return report_run(resume_run(arguments.run, changes, TerminalProgress()))

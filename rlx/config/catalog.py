@@ -2,13 +2,25 @@
 
 import csv
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import resources
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from rlx.core.errors import UsageError, did_you_mean
 
 GROUPS = ("algo", "env", "network", "replay", "experiment")
+
+
+class Primary(NamedTuple):
+    """The file that --config-name names: a run's settings, or a config that builds on conf/config.yaml."""
+
+    name: str
+    content: dict[str, Any]
+
+    @property
+    def is_of_a_run(self) -> bool:
+        return "names" in self.content
 
 
 @dataclass(frozen=True)
@@ -16,6 +28,9 @@ class Catalog:
     """The built-in options, and those in a user's own config folder."""
 
     user_folder: Path | None = None
+    primary: Primary | None = None
+    # What has been composed from these files. A new catalog reads them anew.
+    composed: dict[tuple[str, ...], Any] = field(default_factory=dict, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.user_folder is None:

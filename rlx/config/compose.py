@@ -1,23 +1,28 @@
 """Composes YAML files and command-line overrides into plain settings, with Hydra."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import yaml
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Glob, Override, QuotedString
 from hydra.errors import HydraException, OverrideParseException
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf._utils import split_key
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from rlx.config.catalog import GROUPS, Catalog
 from rlx.config.schema import RECORDED, StepBudget
-from rlx.config.sources import hydra_for
+from rlx.config.sources import HYDRA_GROUPS, hydra_for, hydra_options, primary_name
+from rlx.config.stored import as_config
 from rlx.config.validate import check_options
 from rlx.core.component import no_value
-from rlx.core.errors import UsageError
+from rlx.core.errors import UsageError, did_you_mean
 from rlx.core.imports import import_extra
 
 Settings = dict[str, Any]
@@ -26,8 +31,11 @@ _HYDRA_KEYS_IN_USE = ("hydra.launcher", "hydra.sweeper", "hydra.mode")
 # For each of Hydra's groups: the options that begin thus, the module that they need, and the extra that has it.
 _PLUGIN_EXTRAS = {
     "hydra/launcher": ("submitit", "hydra_plugins.hydra_submitit_launcher", "slurm"),
-    "hydra/sweeper": ("optuna", "hydra_plugins.hydra_optuna_sweeper", "optuna"),
+    "hydra/sweeper": ("optuna", "optuna", "optuna"),
 }
+_BUILT_IN = Catalog()  # Its files do not change, so what is composed from them serves the whole process.
+_MOST_KEPT = 200
+_NO_EXPERIMENT = "experiment=[]"  # Hydra takes no null for a group.
 
 
 def compose(overrides: Sequence[str], catalog: Catalog | None = None) -> Settings:
@@ -46,7 +54,104 @@ def hydra_config(overrides: Sequence[str], catalog: Catalog) -> DictConfig:
     """The config with Hydra's own `hydra` section. Overrides with several values are left out of it."""
     lines = for_hydra(overrides, catalog)
     with config_errors():
-        return hydra_for(catalog).compose_config("config", lines, RunMode.MULTIRUN, validate_sweep_overrides=False)
+        config = copy.deepcopy(_merged_files(choices_in(lines), catalog))
+        config.hydra.runtime.cwd = str(Path.cwd())
+        for override in parse([line for line in lines if _sets_a_value(line)]):
+            if not override.is_sweep_override():
+                _apply(override, config)
+    if config.hydra.runtime.choices["hydra/sweeper"] == "basic":
+        for key in config.hydra.sweeper.keys() - {"_target_", "max_batch_size", "params"}:
+            raise UsageError(
+                f"hydra.sweeper.{key} is no setting of a plain sweep. To search, add hydra/sweeper=optuna."
+            )
+    return config
+
+
+def choices_in(lines: Sequence[str]) -> tuple[str, ...]:
+    """Those of the lines from `for_hydra` that decide which files are merged."""
+    return tuple(line for line in lines if not _sets_a_value(line))
+
+
+def _sets_a_value(line: str) -> bool:
+    return not is_for_hydra(line) and line.startswith(("++", "~")) and _key_of(line) not in GROUPS
+
+
+def _key_of(line: str) -> str:
+    return line.lstrip("+~").partition("=")[0]
+
+
+def _merged_files(choices: tuple[str, ...], catalog: Catalog) -> DictConfig:
+    """Merging takes most of the time of a composition, and most of a sweep's jobs merge the same files."""
+    if catalog == _BUILT_IN:
+        catalog = _BUILT_IN
+    if choices not in catalog.composed:
+        if len(catalog.composed) >= _MOST_KEPT:
+            catalog.composed.clear()
+        if catalog.primary and catalog.primary.is_of_a_run:
+            catalog.composed[choices] = _merged_with_run(choices, catalog)
+        else:
+            with hydra_for(catalog) as hydra:
+                catalog.composed[choices] = hydra.compose_config(
+                    primary_name(catalog), list(choices), RunMode.MULTIRUN, validate_sweep_overrides=False
+                )
+    return catalog.composed[choices]
+
+
+class RunLayer(NamedTuple):
+    """How a run's settings enter a composition."""
+
+    choices: tuple[str, ...]  # The run's, and then the command line's.
+    content: dict[str, Any]  # Each section replaces the one that the files give.
+    names: dict[str, str]
+
+
+def run_layer(choices: tuple[str, ...], catalog: Catalog) -> RunLayer:
+    """An option on the command line replaces its group's section, and that of any group which it chooses for."""
+    assert catalog.primary
+    typed = {_key_of(line) for line in choices}
+    if any(line.startswith("experiment=") and line != _NO_EXPERIMENT for line in choices):
+        raise UsageError("experiment= cannot be added to a run's settings. Leave it or --config-name out.")
+    settings, files = catalog.primary.content, Catalog(catalog.user_folder)
+    names = settings["names"]
+    own = {group: f"{group}={name}" for group, name in names.items() if group != "experiment"}
+    own = {group: line for group, line in own.items() if names[group] in files.options(group)}
+    leading = tuple(own[group] for group in ("algo", "env") if group in own)
+    before, after = (_merged_files(lines, files).hydra.runtime.choices for lines in (leading, (*leading, *choices)))
+    replaced = typed | {group for group in GROUPS if before.get(group) != after.get(group)}
+    content = as_config(settings, _merged_files(tuple(own.values()), files))
+    return RunLayer(
+        (*(line for group, line in own.items() if group not in replaced), *choices),
+        {key: value for key, value in content.items() if key not in replaced},
+        {group: name for group, name in names.items() if group not in replaced},
+    )
+
+
+def _merged_with_run(choices: tuple[str, ...], catalog: Catalog) -> DictConfig:
+    layer = run_layer(choices, catalog)
+    config = copy.deepcopy(_merged_files(layer.choices, Catalog(catalog.user_folder)))
+    with open_dict(config):
+        for key, value in layer.content.items():
+            config[key] = OmegaConf.merge(config[key], value) if key == "suggested" else value
+        config.hydra.runtime.choices.update(layer.names)
+    return config
+
+
+def _apply(override: Override, config: DictConfig) -> None:
+    *path, last = split_key(key := override.key_or_group)
+    if override.is_delete() and OmegaConf.is_list(items := OmegaConf.select(config, ".".join(path))):
+        # Hydra deletes from mappings alone.
+        if not (last.removeprefix("-").isdecimal() and -len(items) <= int(last) < len(items)):
+            raise UsageError(f"{key} cannot be deleted: the list has {len(items)} item(s), numbered from 0.")
+        if override.value() not in (None, items[int(last)]):
+            raise UsageError(f"{key} is {items[int(last)]}, and not {override.value()}.")
+        kept: Any = OmegaConf.to_container(items)
+        del kept[int(last)]
+        OmegaConf.update(config, ".".join(path), kept, merge=False)
+        return
+    try:
+        ConfigLoaderImpl._apply_overrides_to_config([override], config)
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"{override.input_line} does not fit the config: {str(error).splitlines()[0]}.") from error
 
 
 def resolve(config: DictConfig, overrides: Sequence[str]) -> Settings:
@@ -130,17 +235,20 @@ def for_hydra(overrides: Sequence[str], catalog: Catalog) -> list[str]:
             raise UsageError(f"{key} is not a setting. Set network.hidden, replay.capacity and so on directly.")
         if is_for_hydra(line) and not key.replace("/", ".").startswith(_HYDRA_KEYS_IN_USE):
             raise UsageError(f"{key} has no effect, since rlx keeps its own folders and logs. Use run_dir=FOLDER.")
-        if key in _PLUGIN_EXTRAS and not override.is_sweep_override():
-            _check_plugin(key, str(override.value()))
+        if key in HYDRA_GROUPS and not override.is_sweep_override():
+            _check_plugin(key, str(override.value()), catalog)
         if is_for_hydra(line):
-            lines.append(line)
+            is_for_search = key.startswith("hydra.sweeper.") and not override.is_delete()
+            lines.append("++" + line.lstrip("+") if is_for_search else line)
         elif override.is_delete():
             # A setting is turned off by null. Only the arguments of a user's own class can be left out.
             is_setting = key not in GROUPS and not key.startswith(("env.kwargs.", "network."))
             lines.append(f"++{key}=null" if is_setting else line)
+        elif key == "experiment" and override.value() is None:
+            lines.append(_NO_EXPERIMENT)
         elif key in GROUPS:
             for name in override.sweep_string_iterator() if override.is_sweep_override() else [override.value()]:
-                if name is not None or key != "experiment":
+                if (key, name) != ("experiment", "null"):
                     catalog.require(key, str(name))
             lines.append(line.lstrip("+"))
         else:
@@ -148,10 +256,13 @@ def for_hydra(overrides: Sequence[str], catalog: Catalog) -> list[str]:
     return lines
 
 
-def _check_plugin(group: str, option: str) -> None:
-    prefix, module, extra = _PLUGIN_EXTRAS[group]
-    if option.startswith(prefix):
-        import_extra(module, f"{group}={option}", extra)
+def _check_plugin(group: str, option: str, catalog: Catalog) -> None:
+    if group in _PLUGIN_EXTRAS:
+        prefix, module, extra = _PLUGIN_EXTRAS[group]
+        if option.startswith(prefix):
+            import_extra(module, f"{group}={option}", extra)
+    if option not in (options := hydra_options(group, catalog)):
+        raise UsageError(f"Unknown {group}={option}. {did_you_mean(option, options)}")
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from omegaconf._utils import _get_value, split_key
 from omegaconf.grammar.gen.OmegaConfGrammarParser import OmegaConfGrammarParser as Grammar
 
 from rlx.config.catalog import Catalog
-from rlx.config.compose import for_hydra, parse, split_run_dir, suggested_budgets
+from rlx.config.compose import choices_in, for_hydra, parse, run_layer, split_run_dir, suggested_budgets
 from rlx.config.resolvers import deciding_arguments
 from rlx.config.sources import ConfigFile, files_of
 
@@ -36,7 +36,12 @@ class Origins:
         """`composed` is what `hydra_config` makes of the overrides, not yet resolved."""
         run_dir, overrides = split_run_dir(overrides)
         lines = for_hydra(overrides, catalog)
-        files = files_of(lines, catalog)
+        if catalog.primary and catalog.primary.is_of_a_run:
+            layer = run_layer(choices_in(lines), catalog)
+            files = files_of(layer.choices, catalog)
+            files.append(ConfigFile(catalog.primary.name, layer.content, layer.names))
+        else:
+            files = files_of(choices_in(lines), catalog)
         self._composed = composed = composed.copy()
         self._layers = [(file.name, file.content) for file in files] + _choices(files, composed)
         self._layers += [(_COMMAND_LINE, content) for content in _typed(lines, run_dir, composed)]
@@ -131,9 +136,12 @@ def _typed(lines: Sequence[str], run_dir: str | None, composed: DictConfig) -> I
     for override in parse(lines):
         if override.is_sweep_override():  # Hydra's own keys may have several values.
             continue
-        key, content = split_key(override.key_or_group), override.value()
+        key = split_key(override.key_or_group)
+        content: Any = override.value()
         if override.is_delete():
-            key, content = key[:-1], {}
+            # The items that are left in a list have moved, so the whole of it is the command line's.
+            left = OmegaConf.select(composed, ".".join(key := key[:-1]))
+            content = OmegaConf.to_container(left) if OmegaConf.is_list(left) else {}
         elif override.key_or_group in composed.hydra.runtime.choices:
             key = ["names", *key]
         for part in reversed(key):

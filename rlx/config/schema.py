@@ -16,6 +16,14 @@ MAX_SEEDS = 10_000
 ENDINGS = ("steps", "episodes", "minutes", "stop_at_return")  # The settings that say when a run ends.
 MACHINE_KEYS = ("device", "threads", "compile")  # Where these are `auto`, the machine that runs the job decides.
 RECORDED = ("names", "overrides", "unit", "automatic")  # What rlx notes about a run. These are not settings.
+CHANGEABLE = (  # What `rlx resume` takes.
+    *ENDINGS,
+    *("eval.every", "eval.episodes", "eval.max_steps", "log.every", "checkpoint.every"),
+    *MACHINE_KEYS,
+)
+TRIALS_KEY = "hydra.sweeper.n_trials"
+AUTO_COUNTS = {"log": 200, "eval": 10}  # How often in a run, for a period of `auto`.
+USUAL_BUDGET = 1_000_000
 
 
 class Section(BaseModel):
@@ -150,6 +158,10 @@ def arguments_of(target: type, supplied: tuple[str, ...]) -> type[Section]:
         if name not in supplied:
             fields[name] = (hints_of(constructor).get(name, Any), default)
     return create_model(target.__name__, __base__=Section, **fields)
+
+
+def auto_period(section: str, budget: int | None) -> int:
+    return max((budget or USUAL_BUDGET) // AUTO_COUNTS[section], 1)
 
 
 def flatten(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -5,16 +5,35 @@ from collections.abc import Iterator
 from typing import Any
 
 import yaml
+from omegaconf import OmegaConf
 
 from rlx.config.origins import Key, Origins
-from rlx.config.schema import Config
+from rlx.config.schema import Config, flatten
+from rlx.core.errors import UsageError, did_you_mean
 
 _WIDEST_ALIGNED = 44  # A longer line does not push the other comments aside.
 _LONGEST_INLINE = 80
 
 
+def shown_settings(config: Config) -> dict[str, Any]:
+    return config.model_dump(exclude={"overrides", "unit", "automatic"})
+
+
+def plain_yaml(content: dict[str, Any], package: str | None) -> str:
+    """As Hydra's --cfg prints a config, or the part of it that --package names."""
+    part: Any = content
+    for name in package.split(".") if package and package != "_global_" else ():
+        if not (isinstance(part, dict) and name in part):
+            raise UsageError(f"Unknown key {package}. {did_you_mean(package or '', [*content, *flatten(content)])}")
+        part = part[name]
+    if not isinstance(part, dict):
+        return _inline(part)
+    header = f"# @package {package}\n" if package else ""
+    return header + OmegaConf.to_yaml(part).removesuffix("\n")
+
+
 def annotated_yaml(config: Config, origins: Origins) -> str:
-    rows = list(_rows(config.model_dump(exclude={"overrides", "unit", "automatic"}), (), origins))
+    rows = list(_rows(shown_settings(config), (), origins))
     width = max(len(text) for text, _ in rows if len(text) <= _WIDEST_ALIGNED)
     return "\n".join(f"{text:{width}}  # {_printable(origin)}" if origin else text for text, origin in rows)
 

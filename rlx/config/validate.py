@@ -48,9 +48,9 @@ def check_config(settings: dict[str, Any]) -> Config:
     return config
 
 
-def check_options[Model: BaseModel](model: type[Model], values: dict[str, Any]) -> Model:
+def check_options[Model: BaseModel](model: type[Model], values: dict[str, Any], prefix: str = "") -> Model:
     """Checks the `key=value` arguments of a command other than `train`."""
-    return _validate(model, values, prefix="", settings={})
+    return _validate(model, values, prefix, settings={})
 
 
 def check_component(config: Config, group: str, base: type, *supplied: str) -> Component:

@@ -9,7 +9,7 @@ from torch import nn
 
 from rlx.algorithms.base import Algorithm, Setup
 from rlx.backend.runtime import Execution
-from rlx.config.schema import MACHINE_KEYS, Config
+from rlx.config.schema import AUTO_COUNTS, MACHINE_KEYS, USUAL_BUDGET, Config, auto_period
 from rlx.config.validate import check_component
 from rlx.core.errors import UsageError, describe, did_you_mean
 from rlx.core.global_random import GENERATORS, RandomState
@@ -25,8 +25,6 @@ _COST_WORTH_THREADS = 20e6
 _COST_WORTH_A_GPU = 20e6
 _MOST_THREADS = 8
 _BYTES_PER_COPY = 1_000  # Of an environment, at the least.
-_AUTO_COUNTS = {"log": 200, "eval": 10}  # How often in a run, for a period of `auto`.
-_USUAL_BUDGET = 1_000_000
 _STEPS_WORTH_COMPILING = 20_000  # Of all seeds together. It takes about a second.
 _EXECUTIONS: dict[bool | str, Execution] = {"eager": "eager", False: "traced", True: "compiled"}
 
@@ -113,14 +111,14 @@ def _compiles(config: Config, device: torch.device) -> bool | str:
     """The fast paths have run on Linux's CPUs alone, so elsewhere they must be asked for."""
     if config.compile != "auto":
         return config.compile
-    steps = (config.steps or _USUAL_BUDGET) * config.seeds
+    steps = (config.steps or USUAL_BUDGET) * config.seeds
     return (device.type, sys.platform) == ("cpu", "linux") and steps >= _STEPS_WORTH_COMPILING
 
 
 def _with_periods_decided(config: Config) -> Config:
     sections = {
-        name: section.model_copy(update={"every": max((config.budget or _USUAL_BUDGET) // count, 1)})
-        for name, count in _AUTO_COUNTS.items()
+        name: section.model_copy(update={"every": auto_period(name, config.budget)})
+        for name in AUTO_COUNTS
         if (section := getattr(config, name)).every == "auto"
     }
     return config.model_copy(update=sections)

@@ -26,6 +26,7 @@ from rlx.run.storage.folder import (
     run_name,
     sole_writer,
 )
+from rlx.run.watched_loop import WatchedLoop, Watcher
 
 log = logging.getLogger("rlx")
 
@@ -46,7 +47,9 @@ def start_run(config: Config, progress: Progress) -> RunResult:
                 return _run(parts, folder, Path.cwd(), process, progress)
 
 
-def resume_run(path: Path, changes: dict[str, Any], progress: Progress, cores: int | None = None) -> RunResult:
+def resume_run(
+    path: Path, changes: dict[str, Any], progress: Progress, cores: int | None = None, watcher: Watcher | None = None
+) -> RunResult:
     """Go on from the newest checkpoint or, where there is none yet, from the start."""
     folder = RunFolder(path)
     folder.read_config()  # So that no lock file is left in a folder that is not a run.
@@ -62,7 +65,7 @@ def resume_run(path: Path, changes: dict[str, Any], progress: Progress, cores: i
             parts = build(for_this_machine(config), cores)
             with _started(parts) as process:
                 check_disk(config.run_dir, parts.disk_needed - checkpoints.nbytes())
-                return _run(parts, folder, working_directory, process, progress, kept_horizons(stored, config))
+                return _run(parts, folder, working_directory, process, progress, kept_horizons(stored, config), watcher)
 
 
 @contextmanager
@@ -79,11 +82,13 @@ def _run(
     process: ProcessState,
     progress: Progress,
     remark: str | None = None,
+    watcher: Watcher | None = None,
 ) -> RunResult:
     config = parts.config
     with explaining_write_errors(folder.path, _AFTER_A_FULL_DISK), _logging_to(folder, progress):
         interrupts = Interrupts()
-        loop = Loop(parts, folder, process, progress, interrupts)
+        arguments = parts, folder, process, progress, interrupts
+        loop = WatchedLoop(watcher, *arguments) if watcher else Loop(*arguments)
         loop.load_checkpoint()
         refuse_budget_below(parts.algorithm.steps, config, slack=parts.algorithm.stride)
         with interrupts:

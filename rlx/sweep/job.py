@@ -6,11 +6,12 @@ from rlx.run.logs.progress import Progress
 from rlx.run.result import RunResult
 from rlx.run.storage.folder import FolderInUse, RunFolder
 from rlx.run.training import resume_run
+from rlx.run.watched_loop import Watcher
 
 
-def run_job(folder: RunFolder, progress: Progress, cores: int) -> RunResult:
+def run_job(folder: RunFolder, progress: Progress, cores: int, watcher: Watcher | None = None) -> RunResult:
     try:
-        result = resume_run(folder.path, {}, progress, cores)
+        result = resume_run(folder.path, {}, progress, cores, watcher)
         if result.error:
             raise result.error
     except FolderInUse:

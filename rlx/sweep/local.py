@@ -4,8 +4,10 @@ import os
 import signal
 import threading
 import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
 from multiprocessing.connection import wait
 from typing import Any
 
@@ -15,8 +17,9 @@ from rlx.core.machine import available_memory, usable_cores
 from rlx.run.interrupts import Interrupts
 from rlx.run.logs.progress import Progress, Status
 from rlx.run.storage.folder import RunFolder
-from rlx.sweep.job import result_of, run_job
+from rlx.sweep.job import run_job
 from rlx.sweep.processes import job_context
+from rlx.sweep.queue import JobQueue
 
 _PROCESS_BYTES = 600_000_000  # Python, torch and the environments.
 _POLL_SECONDS = 0.2
@@ -39,45 +42,68 @@ def least_busy(gpus: list[str], in_use: Iterable[str | None]) -> str | None:
     return min(gpus, key=Counter(in_use).__getitem__, default=None)
 
 
-def run_locally(folders: list[RunFolder], at_once: int, cores: int, progress: Progress) -> int | None:
-    """Returns the signal that cut the sweep short, if one did."""
-    context = job_context()
-    fractions, steps = context.RawArray("d", len(folders)), context.RawArray("q", len(folders))
-    waiting, ended = deque(enumerate(folders)), 0
-    running: dict[int, Any] = {}
-    gpus, gpu_of = visible_gpus(), dict[int, str | None]()
+@dataclass(frozen=True)
+class _Running:
+    folder: RunFolder
+    process: Any
+    gpu: str | None
+    line: Any  # The sweep's end of the pipe on which the job asks whether to go on.
+
+
+def run_locally(jobs: JobQueue, at_once: int, cores: int, progress: Progress, watches: bool = False) -> int | None:
+    """With `watches`, the queue hears of each evaluation. Returns the signal that cut the sweep short, if one did."""
+    context, gpus = job_context(), visible_gpus()
+    fractions, steps = context.RawArray("d", jobs.size), context.RawArray("q", jobs.size)
+    running: dict[int, _Running] = {}
+    ended = 0
     # Jobs are told to stop through a pipe, since on Windows a signal would kill them unsaved.
     stop_request, request_stop = context.Pipe(duplex=False)
 
     with Interrupts() as interrupts, stop_request, request_stop:
-        while running or (waiting and not interrupts.received):
-            if waiting and len(running) < at_once and not interrupts.received:
-                index, folder = waiting.popleft()
-                names_its_gpu = ":" in folder.read_config()[0].device
-                gpu_of[index] = None if names_its_gpu else least_busy(gpus, map(gpu_of.get, running))
-                arguments = (folder, cores, gpu_of[index], stop_request, index, fractions, steps)
-                running[index] = context.Process(target=_work, args=arguments)
-                running[index].start()
-                continue
+        while True:
+            while len(running) < at_once and not interrupts.received and (folder := jobs.take()):
+                index = ended + len(running)
+                takes_a_gpu = gpus and ":" not in folder.read_config()[0].device
+                gpu = least_busy(gpus, (job.gpu for job in running.values())) if takes_a_gpu else None
+                line, its_line = context.Pipe()
+                with its_line:
+                    shared = index, fractions, steps
+                    arguments = folder, cores, gpu, stop_request, its_line if watches else None, shared
+                    (process := context.Process(target=_work, args=arguments)).start()
+                running[index] = _Running(folder, process, gpu, line)
+            if not running:
+                return interrupts.received
             if interrupts.received:
                 request_stop.close()
-            wait([process.sentinel for process in running.values()], _POLL_SECONDS)
-            for index in [index for index, process in running.items() if not process.is_alive()]:
-                exit_code, ended, fractions[index] = running.pop(index).exitcode, ended + 1, 1
-                if exit_code and not interrupts.received:
+            lines = {job.line: job for job in running.values() if watches and not job.line.closed}
+            for ready in wait([*lines, *(job.process.sentinel for job in running.values())], _POLL_SECONDS):
+                if ready in lines:
+                    _answer(lines[ready], jobs)
+            for index in [index for index, job in running.items() if not job.process.is_alive()]:
+                job, ended, fractions[index] = running.pop(index), ended + 1, 1
+                job.line.close()
+                if (exit_code := job.process.exitcode) and not interrupts.received:
                     how = f"signal {signal.Signals(-exit_code).name}" if exit_code < 0 else f"status {exit_code}"
-                    folders[index].error_file.write_text(f"The job's process died with {how}.\n")
-                progress.say(f"[{ended}/{len(folders)}] {folders[index].path.name}: {_outcome(folders[index])}")
+                    job.folder.error_file.write_text(f"The job's process died with {how}.\n")
+                progress.say(f"[{ended}/{jobs.size}] {job.folder.path.name}: {jobs.end(job.folder)}")
             if progress.is_due():
-                progress.show(Status(sum(fractions) / len(folders), None, sum(steps), None))
-    return interrupts.received
+                progress.show(Status(sum(fractions) / jobs.size, None, sum(steps), None))
 
 
-def _outcome(folder: RunFolder) -> str:
-    result = result_of(folder)
-    if folder.error_file.exists() or result.failures:
-        return "failed"
-    return f"return {result.objective:.2f}" if result.is_over else "stopped"
+def _answer(job: _Running, jobs: JobQueue) -> None:
+    try:
+        job.line.send(jobs.should_stop(job.folder, *job.line.recv()))
+    except EOFError, ConnectionError:
+        job.line.close()
+
+
+def _ask(line: Any, evaluation: int, value: float) -> bool:
+    """The job waits for the answer, so where a trial is pruned does not depend on the clock."""
+    try:
+        line.send((evaluation, value))
+        return line.recv()
+    except EOFError, ConnectionError:  # The sweep has died.
+        return True
 
 
 class _SharedProgress(Progress):
@@ -100,14 +126,12 @@ class _SharedProgress(Progress):
         self._steps[self._index] = status.total_steps - self._first_steps
 
 
-def _work(
-    folder: RunFolder, cores: int, gpu: str | None, stop_request: Any, index: int, fractions: Any, steps: Any
-) -> None:
+def _work(folder: RunFolder, cores: int, gpu: str | None, stop_request: Any, line: Any, shared: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Until the run listens.
     if gpu is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu
     threading.Thread(target=_stop_when_asked, args=[stop_request], daemon=True).start()
-    run_job(folder, _SharedProgress(index, fractions, steps), cores)
+    run_job(folder, _SharedProgress(*shared), cores, partial(_ask, line) if line else None)
 
 
 def _stop_when_asked(request: Any) -> None:

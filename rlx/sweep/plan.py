@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any, Self
 
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
-from omegaconf import DictConfig
+from hydra.core.override_parser.types import Override
+from omegaconf import DictConfig, OmegaConf
 
 from rlx.config.catalog import Catalog
 from rlx.config.compose import compose, config_errors, expand_globs, for_hydra, is_for_hydra, parse
-from rlx.config.schema import MACHINE_KEYS, Config
+from rlx.config.schema import MACHINE_KEYS, Config, flatten
 from rlx.config.validate import check_config
 from rlx.core.errors import UsageError
 from rlx.core.imports import importing_from
@@ -35,18 +36,36 @@ class Job:
         return safe_name(f"{number}_{self.label}").rstrip("_")
 
 
+def threads_asked(config: Config) -> int:
+    return 1 if config.threads == "auto" else config.threads
+
+
+def number_of(job: RunFolder) -> int:
+    return int(job.path.name.partition("_")[0])
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    ended: int
+    left: int
+    failed: int
+    pruned: list[int]
+    best: str | None  # Its overrides.
+
+
 @dataclass(frozen=True)
 class Sweep:
     path: Path
     launcher: dict[str, Any] | None  # None for rlx's own, which uses this machine's cores.
     memory: int  # What the largest job needs.
     names: list[str] | None = None  # Of the jobs' folders. A search has no such list.
+    search: dict[str, Any] | None = None  # How a search draws its trials.
 
     @classmethod
     def open(cls, path: Path) -> Self:
         """Call it as the folder's sole writer, since it finishes any `write` that was cut short."""
         content = read_yaml(path / SWEEP_FILE, "sweep")
-        sweep = cls(path, content["launcher"], content["memory"], content["jobs"])
+        sweep = cls(path, content["launcher"], content["memory"], content["jobs"], content.get("search"))
         if content["pending"]:
             sweep.write(content["pending"])
         return sweep
@@ -66,12 +85,12 @@ class Sweep:
 
     def _write_own_file(self, pending: dict[str, dict[str, Any]]) -> None:
         content = {"launcher": self.launcher, "memory": self.memory, "jobs": self.names, "pending": pending}
-        write_yaml(self.path / SWEEP_FILE, content | {"about": {"format": FORMAT}})
+        write_yaml(self.path / SWEEP_FILE, content | {"search": self.search, "about": {"format": FORMAT}})
 
     def jobs(self) -> list[RunFolder]:
         names = self.names or [path.name for path in self.path.iterdir() if re.fullmatch(r"\d+(_\S*)?", path.name)]
         folders = [folder for name in names if (folder := RunFolder(self.path / name)).config_file.exists()]
-        return sorted(folders, key=lambda folder: int(folder.path.name.partition("_")[0]))
+        return sorted(folders, key=number_of)
 
 
 def _reopen(folder: RunFolder, seeds: list[int]) -> None:
@@ -83,13 +102,20 @@ def _reopen(folder: RunFolder, seeds: list[int]) -> None:
         )
 
 
-def expand(overrides: Sequence[str], config: DictConfig, catalog: Catalog) -> list[tuple[list[str], str]]:
-    """Each job's overrides and label. The command line beats the grid in `hydra.sweeper.params`."""
-    grid = [f"{key}={values}" for key, values in (config.hydra.sweeper.params or {}).items()]
+def by_key(overrides: Sequence[str], config: DictConfig, catalog: Catalog) -> dict[str, Override]:
+    """What a sweep sets or varies. The command line beats `hydra.sweeper.params`."""
+    with config_errors():
+        params: Any = OmegaConf.to_container(config.hydra.sweeper.params or OmegaConf.create(), resolve=True)
+    grid = [f"{key}={values}" for key, values in flatten(params).items()]
     lines = [line.lstrip("+") for line in (*grid, *overrides) if not is_for_hydra(line)]
     for_hydra(lines, catalog)
-    by_key = {override.key_or_group: override for override in parse(expand_globs(lines, catalog))}
-    swept = {key: override for key, override in by_key.items() if override.is_sweep_override()}
+    return {override.key_or_group: override for override in parse(expand_globs(lines, catalog))}
+
+
+def expand(overrides: Sequence[str], config: DictConfig, catalog: Catalog) -> list[tuple[list[str], str]]:
+    """Each job's overrides and label."""
+    given = by_key(overrides, config, catalog)
+    swept = {key: override for key, override in given.items() if override.is_sweep_override()}
     for override in swept.values():
         if not override.is_discrete_sweep():
             raise UsageError(f"{override.input_line} is no list of values. Add hydra/sweeper=optuna to search it.")
@@ -97,7 +123,7 @@ def expand(overrides: Sequence[str], config: DictConfig, catalog: Catalog) -> li
     if math.prod(sizes) > MAX_JOBS:
         raise UsageError(f"The sweep has more than {MAX_JOBS:,} jobs. Split it, or use seeds=N for seeds.")
     with config_errors():
-        (jobs,) = BasicSweeper.split_arguments(list(by_key.values()), max_batch_size=None)
+        (jobs,) = BasicSweeper.split_arguments(list(given.values()), max_batch_size=None)
     return [(job, " ".join(line for line in job if line.partition("=")[0] in swept)) for job in jobs]
 
 

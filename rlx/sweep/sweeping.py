@@ -1,18 +1,21 @@
 """Starting and resuming a sweep."""
 
+import itertools
 import textwrap
 import traceback
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from omegaconf import DictConfig
 
 from rlx.config.catalog import Catalog
-from rlx.config.compose import expand_globs, parse, split_run_dir
-from rlx.config.schema import ENDINGS
+from rlx.config.compose import split_run_dir
+from rlx.config.schema import ENDINGS, TRIALS_KEY
+from rlx.config.validate import check_options
 from rlx.core.errors import UsageError
+from rlx.core.imports import import_extra
 from rlx.run.changes import apply_changes, kept_horizons, refuse_budget_below
 from rlx.run.logs.progress import Progress
 from rlx.run.storage.checkpoints import Checkpoints
@@ -29,7 +32,13 @@ from rlx.run.storage.folder import (
 from rlx.sweep import plugins
 from rlx.sweep.job import result_of
 from rlx.sweep.local import run_locally, share_machine
-from rlx.sweep.plan import Job, Sweep, check_job, expand
+from rlx.sweep.plan import Job, SearchResult, Sweep, check_job, expand, threads_asked
+from rlx.sweep.queue import JobQueue
+
+if TYPE_CHECKING:
+    from rlx.sweep.search import SearchPlan
+
+_TRIALS_IN_A_BATCH = 2
 
 
 @dataclass(frozen=True)
@@ -37,6 +46,7 @@ class SweepResult:
     path: Path
     jobs: list[RunFolder]
     signal: int | None = None
+    search: SearchResult | None = None
 
 
 def start_sweep(
@@ -47,85 +57,125 @@ def start_sweep(
     run_dir = run_dir or config.get("run_dir")
     check_unused(run_dir)
     launcher = plugins.launcher_of(config)
-    is_grid = config.hydra.runtime.choices["hydra/sweeper"] == "basic"
-    planned = expand(overrides, config, catalog) if is_grid else _ends_of_search(overrides, config, catalog)
-    jobs = [check_job(job, label, catalog, launcher) for job, label in planned]
+    plan = _search_plan(overrides, config, catalog)
+    if plan:
+        jobs = [check_job(job, "", catalog, launcher) for job in plan.ends()]
+        plan.threads = max(threads_asked(job.config) for job in jobs)
+        plan.check_study()
+    else:
+        jobs = [check_job(job, label, catalog, launcher) for job, label in expand(overrides, config, catalog)]
     # A finished job keeps one checkpoint, and one in progress two.
     check_disk(run_dir, sum(job.disk for job in jobs) // 2 + max(job.disk for job in jobs))
 
-    names = [job.folder_name(number) for number, job in enumerate(jobs)] if is_grid else None
-    sweep = Sweep(create_folder(run_dir, _name(jobs)), launcher, max(job.memory for job in jobs), names)
+    names = None if plan else [job.folder_name(number) for number, job in enumerate(jobs)]
+    memory, search = max(job.memory for job in jobs), plan.model_dump(mode="json") if plan else None
+    sweep = Sweep(create_folder(run_dir, _name(jobs)), launcher, memory, names, search)
     with sole_writer(sweep.path):
         if (sweep.path / SWEEP_FILE).exists():
             raise UsageError(f"Another sweep has just taken {sweep.path}. Choose another run_dir.")
         sweep.write({name: as_stored(job.config, Path.cwd()) for name, job in zip(names or [], jobs, strict=False)})
-        if not is_grid:
-            progress.say(f"Searching, in {sweep.path}")
-            plugins.search(sweep, overrides, config, catalog)
-            return SweepResult(sweep.path, sweep.jobs())
+        if plan:
+            return _search(sweep, {}, most_jobs, progress)
         return _run(sweep, sweep.jobs(), most_jobs, progress)
 
 
 def resume_sweep(path: Path, changes: dict[str, Any], most_jobs: int | None, progress: Progress) -> SweepResult:
     with sole_writer(path):
-        sweep, unfinished, configs, remarks = Sweep.open(path), [], {}, {}
-        for folder in sweep.jobs():
-            config, working_directory = folder.read_config()
-            changed, result = apply_changes(config, changes), result_of(folder)
-            if result.is_over and all(getattr(changed, key) == getattr(config, key) for key in ENDINGS):
-                continue
-            Checkpoints(folder.path).refuse_if_deleted()
-            if changed.budget and config.budget and changed.budget < config.budget:
-                done = "episodes" if config.unit == "episodes" else "steps"
-                refuse_budget_below(max(summary.get(done, 0) for summary in result.summaries), changed)
-            unfinished.append(folder)
-            if changed != config:
-                configs[folder.path.name] = as_stored(changed, working_directory)
-                remarks[kept_horizons(config, changed)] = True
-        if not unfinished:
-            progress.say(f"{path} has nothing left to do. To extend it, raise steps=.")
-            return SweepResult(path, sweep.jobs())
-        # Every job has the changes before any runs, so an interruption leaves none behind.
+        if (sweep := Sweep.open(path)).search:
+            return _search(sweep, changes, most_jobs, progress)
+        if unfinished := _reopen(sweep, sweep.jobs(), changes, progress):
+            return _run(sweep, unfinished, most_jobs, progress)
+        progress.say(f"{path} has nothing left to do. To extend it, raise steps=.")
+        return SweepResult(path, sweep.jobs())
+
+
+def _reopen(sweep: Sweep, folders: list[RunFolder], changes: dict[str, Any], progress: Progress) -> list[RunFolder]:
+    """Returns those of the jobs that have work to do. All have the changes before any runs, so none is left behind."""
+    unfinished, configs, remarks = [], {}, {}
+    for folder in folders:
+        config, working_directory = folder.read_config()
+        changed, result = apply_changes(config, changes), result_of(folder)
+        if result.is_over and all(getattr(changed, key) == getattr(config, key) for key in ENDINGS):
+            continue
+        Checkpoints(folder.path).refuse_if_deleted()
+        if changed.budget and config.budget and changed.budget < config.budget:
+            done = "episodes" if config.unit == "episodes" else "steps"
+            refuse_budget_below(max(summary.get(done, 0) for summary in result.summaries), changed)
+        unfinished.append(folder)
+        if changed != config:
+            configs[folder.path.name] = as_stored(changed, working_directory)
+            remarks[kept_horizons(config, changed)] = True
+    if unfinished:
         sweep.write(configs)
-        for remark in filter(None, remarks):
-            progress.say(remark)
-        return _run(sweep, unfinished, most_jobs, progress)
+    for remark in filter(None, remarks):
+        progress.say(remark)
+    return unfinished
 
 
 def _run(sweep: Sweep, folders: list[RunFolder], most_jobs: int | None, progress: Progress) -> SweepResult:
     for folder in folders:
         folder.error_file.unlink(missing_ok=True)
+    threads = max(threads_asked(folder.read_config()[0]) for folder in folders)
+    signal = _work_through(sweep, JobQueue(folders), threads, most_jobs, progress)
+    return SweepResult(sweep.path, sweep.jobs(), signal)
+
+
+def _search_plan(overrides: Sequence[str], config: DictConfig, catalog: Catalog) -> SearchPlan | None:
+    if (sweeper := config.hydra.runtime.choices["hydra/sweeper"]) == "basic":
+        return None
+    if sweeper != "optuna":
+        raise UsageError(f"rlx does not run hydra/sweeper={sweeper}. Use hydra/sweeper=optuna.")
+    import_extra("optuna", "A search", "optuna")
+    from rlx.sweep.search import SearchPlan
+
+    return SearchPlan.of(overrides, config, catalog)
+
+
+def _search(sweep: Sweep, changes: dict[str, Any], most_jobs: int | None, progress: Progress) -> SweepResult:
+    import_extra("optuna", "A search", "optuna")
+    from rlx.sweep.search import Search, SearchPlan
+
+    plan = check_options(SearchPlan, sweep.search or {}, f"{SWEEP_FILE}'s search.")
+    for_runs = plan.change(changes)
+    sweep = replace(sweep, search=plan.model_dump(mode="json"))
+    search, signal = Search(sweep, plan, progress), None
+    _reopen(sweep, search.unfinished(), for_runs, progress)
+    if search.size:
+        sweep.write({})
+        most_jobs = most_jobs or plan.settings.n_jobs or (_TRIALS_IN_A_BATCH if sweep.launcher else None)
+        signal = _work_through(sweep, search, plan.threads, most_jobs, progress)
+    else:
+        progress.say(f"{sweep.path} has nothing left to do. To extend it, raise {TRIALS_KEY}=.")
+    return SweepResult(sweep.path, sweep.jobs(), signal, search.result())
+
+
+def _work_through(sweep: Sweep, jobs: JobQueue, threads: int, most_jobs: int | None, progress: Progress) -> int | None:
+    """Returns the signal that cut the sweep short, if one did."""
+    is_search = sweep.search is not None
+    what = f"{jobs.size} {'trial' if is_search else 'job'}(s)"
     if sweep.launcher:
-        progress.say(f"Running {len(folders)} job(s) through {sweep.launcher['name']}, in {sweep.path}")
+        progress.say(f"Running {what} through {sweep.launcher['name']}, in {sweep.path}")
+        _launch(sweep, jobs, most_jobs if is_search else None, progress)
+        return None
+    at_once, cores = share_machine(jobs.size, threads, sweep.memory, most_jobs)
+    progress.say(f"Running {what}, {at_once} at a time, in {sweep.path}")
+    signal = run_locally(jobs, at_once, cores, progress, is_search)
+    progress.close()
+    return signal
+
+
+def _launch(sweep: Sweep, jobs: JobQueue, batch_size: int | None, progress: Progress) -> None:
+    while batch := list(itertools.islice(iter(jobs.take, None), batch_size)):
         try:
-            plugins.launch(sweep, folders)
+            plugins.launch(sweep, batch)
         except Exception as error:
             # As when a job is cancelled or killed. The folders still tell how each one stands.
             (details := sweep.path / "error.txt").write_text(traceback.format_exc(), "utf-8")
             progress.say(f"The launcher stopped waiting: {textwrap.shorten(str(error), 200)} Details: {details}")
-        return SweepResult(sweep.path, sweep.jobs())
-    configs = [folder.read_config()[0] for folder in folders]
-    threads = max(1 if config.threads == "auto" else config.threads for config in configs)
-    at_once, cores = share_machine(len(folders), threads, sweep.memory, most_jobs)
-    progress.say(f"Running {len(folders)} job(s), {at_once} at a time, in {sweep.path}")
-    signal = run_locally(folders, at_once, cores, progress)
-    progress.close()
-    return SweepResult(sweep.path, sweep.jobs(), signal)
-
-
-def _ends_of_search(overrides: Sequence[str], config: DictConfig, catalog: Catalog) -> list[tuple[list[str], str]]:
-    """A search has no list of jobs to check, so check the two at the ends of all its ranges."""
-    space = [f"{key}={values}" for key, values in (config.hydra.sweeper.get("params") or {}).items()]
-    ends: tuple[list[str], list[str]] = [], []
-    for override in parse(expand_globs([*space, *overrides], catalog)):
-        value: Any = override.value()
-        if override.is_interval_sweep():
-            choices = [value.start, value.end]
-        else:
-            choices = list(override.sweep_string_iterator()) if override.is_sweep_override() else []
-        for job, end in zip(ends, (0, -1), strict=True):
-            job.append(f"{override.key_or_group}={choices[end]}" if choices else str(override.input_line))
-    return [(job, "") for job in ends]
+        for folder in batch:
+            progress.say(f"{folder.path.name}: {jobs.end(folder)}")
+        if not any(folder.error_file.exists() or result_of(folder).is_over for folder in batch):
+            return  # The launcher itself is failing, or the whole batch was cancelled.
 
 
 def _name(jobs: list[Job]) -> str:

@@ -87,7 +87,7 @@ def test_a_mistake_gets_one_line_and_leaves_nothing_behind(overrides, words, cli
     ("module", "arguments", "extra"),
     [
         ("Box2D", "train env=lunar_lander", "box2d"),
-        ("hydra_plugins.hydra_optuna_sweeper", "train -m hydra/sweeper=optuna", "optuna"),
+        ("optuna", "train -m hydra/sweeper=optuna", "optuna"),
     ],
 )
 def test_a_missing_extra_is_named(module, arguments, extra):

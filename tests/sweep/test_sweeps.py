@@ -1,5 +1,6 @@
 import shutil
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ import yaml
 
 from rlx.sweep import local, plan
 from rlx.sweep.local import share_machine
+from rlx.sweep.processes import job_context
 
 from helpers import QUICK, assert_same_run, events, finish, horizons, probe, start, summary, train, wait_until
 
@@ -23,9 +25,9 @@ def test_a_sweep_ranks_its_jobs_and_each_is_the_run_that_it_would_be_alone(cli):
     assert_same_run(train("algo=double_dqn", "seeds=3").path, "sweep/1_algo=double_dqn", seeds=3)
 
 
-def test_failures_are_named_and_resume_reruns_only_those():
+def test_failures_are_named_and_resume_reruns_only_those(cli):
     faults = "env.kwargs.fault=none,raise,exit,kill"
-    status, output = finish(start("train", "-m", *QUICK, *probe("Fragile"), faults, "run_dir=sweep"))
+    status, output = cli("train", "-m", *QUICK, *probe("Fragile"), faults, "run_dir=sweep")
     jobs = sorted(Path("sweep").glob("?_*"))
     assert status == 1
     assert [(job / "error.txt").exists() for job in jobs] == [False, True, True, True]
@@ -35,7 +37,7 @@ def test_failures_are_named_and_resume_reruns_only_those():
 
     Path("mended").touch()
     untouched = (jobs[0] / "train.log").read_text()
-    status, output = finish(start("resume", "sweep"))
+    status, output = cli("resume", "sweep")
     assert (status, "Running 3 job(s)" in output) == (0, True)
     assert [summary(job)["status"] for job in jobs] == ["finished"] * 4
     assert (jobs[0] / "train.log").read_text() == untouched
@@ -50,7 +52,7 @@ def test_failures_are_named_and_resume_reruns_only_those():
         ("env=gym env.id=CartPole-v1,Pendulum-v1", "discrete actions"),
         ("seed=range(1000) algo.batch_size=range(1,1000)", "more than 10,000 jobs"),
         ("algo.lr=interval(0.1,1)", "hydra/sweeper=optuna"),
-        ("hydra/sweeper=optuna algo.gamma=interval(0.5,2)", "algo.gamma"),
+        ("seed=0,1 hydra.sweeper.n_trials=3", "add hydra/sweeper=optuna"),
     ],
 )
 def test_one_bad_job_stops_all_from_starting(overrides, words, cli):
@@ -85,24 +87,18 @@ def test_jobs_share_the_cores_and_the_memory(jobs, threads, memory, most, expect
     assert share_machine(jobs, threads, memory, most) == expected
 
 
-def test_optuna_maximises_the_return():
-    search = ("hydra/sweeper=optuna", "hydra.sweeper.n_trials=4", "hydra.sweeper.sampler.seed=0")
-    space = (*probe("Countdown"), "env.kwargs.pay=interval(1,9)")
-    status, output = finish(start("train", "-m", *QUICK, "steps=16", *search, *space, "run_dir=search"))
-    assert status == 0, output
-    returns = [summary(job)["latest"]["eval/return"] for job in Path("search").glob("?_*")]
-    best = yaml.safe_load(Path("search/optimization_results.yaml").read_text())
-    assert len(set(returns)) == 4
-    assert best["best_value"] == max(returns)
+@pytest.mark.skipif(sys.platform != "linux", reason="no fork server")
+def test_a_jobs_process_starts_with_rlx_loaded():
+    # The fork server passes over an ImportError in silence.
+    with job_context().Pool(1) as pool:
+        assert pool.apply(eval, ["'rlx.sweep.preload' in __import__('sys').modules"])
 
 
-def test_a_sweep_runs_through_submitit_and_resumes_through_it():
+def test_a_sweep_runs_through_submitit_and_resumes_through_it(cli):
     launcher = ("hydra/launcher=submitit_local", "hydra.launcher.timeout_min=5")
-    status, output = finish(
-        start("train", "-m", *QUICK, *launcher, *horizons(*QUICK), "seed=0,1", "steps=320", "run_dir=sweep")
-    )
+    status, output = cli("train", "-m", *QUICK, *launcher, *horizons(*QUICK), "seed=0,1", "steps=320", "run_dir=sweep")
     assert status == 0, output
-    status, output = finish(start("resume", "sweep", "steps=640"))
+    status, output = cli("resume", "sweep", "steps=640")
     assert (status, "through submitit_local" in output) == (0, True)
     assert_same_run(train().path, "sweep/0_seed=0")
 

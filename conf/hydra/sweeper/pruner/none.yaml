@@ -1,0 +1,1 @@
+_target_: optuna.pruners.NopPruner

@@ -1,0 +1,3 @@
+# Each combination once, in a random order.
+_target_: optuna.samplers.GridSampler
+seed: 0
