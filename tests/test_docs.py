@@ -11,11 +11,10 @@ from torch import nn
 from rlx.algorithms.base import Algorithm
 from rlx.config.catalog import Catalog
 from rlx.config.compose import compose, values_of
-from rlx.config.schema import AssessmentOptions, MatchOptions
+from rlx.config.schema import CHANGEABLE, AssessmentOptions, MatchOptions
 from rlx.config.validate import check_component, check_config, check_options
 from rlx.core.imports import importing_from
 from rlx.envs.task import Task
-from rlx.run.changes import CHANGEABLE
 
 from helpers import ROOT, assert_same_run, summary
 

@@ -20,6 +20,7 @@ CHANGEABLE = (  # What `rlx resume` takes.
     *ENDINGS,
     *("eval.every", "eval.episodes", "eval.max_steps", "log.every", "checkpoint.every"),
     *MACHINE_KEYS,
+    "name",
 )
 TRIALS_KEY = "hydra.sweeper.n_trials"
 AUTO_COUNTS = {"log": 200, "eval": 10}  # How often in a run, for a period of `auto`.

@@ -4,21 +4,10 @@ from typing import Any
 
 import torch
 
-from rlx.config.schema import ENDINGS, MACHINE_KEYS, Config, as_typed, flatten
+from rlx.config.schema import CHANGEABLE, Config, as_typed, flatten
 from rlx.config.validate import check_config
 from rlx.core.errors import UsageError, did_you_mean
 from rlx.core.machine import usable_cores
-
-CHANGEABLE = (
-    *ENDINGS,
-    "eval.every",
-    "eval.episodes",
-    "eval.max_steps",
-    "log.every",
-    "checkpoint.every",
-    *MACHINE_KEYS,
-    "name",
-)
 
 
 def apply_changes(config: Config, changes: dict[str, Any]) -> Config:

@@ -17,6 +17,7 @@ from rlx.config.validate import check_options
 from rlx.core.errors import UsageError
 from rlx.core.imports import import_extra
 from rlx.run.changes import apply_changes, kept_horizons, refuse_budget_below
+from rlx.run.logs.overview import view_command
 from rlx.run.logs.progress import Progress
 from rlx.run.storage.checkpoints import Checkpoints
 from rlx.run.storage.folder import (
@@ -153,12 +154,13 @@ def _work_through(sweep: Sweep, jobs: JobQueue, threads: int, most_jobs: int | N
     """Returns the signal that cut the sweep short, if one did."""
     is_search = sweep.search is not None
     what = f"{jobs.size} {'trial' if is_search else 'job'}(s)"
+    watch = f"Watch it with {view_command(sweep.path)}"
     if sweep.launcher:
-        progress.say(f"Running {what} through {sweep.launcher['name']}, in {sweep.path}")
+        progress.say(f"Running {what} through {sweep.launcher['name']}, in {sweep.path}\n{watch}")
         _launch(sweep, jobs, most_jobs if is_search else None, progress)
         return None
     at_once, cores = share_machine(jobs.size, threads, sweep.memory, most_jobs)
-    progress.say(f"Running {what}, {at_once} at a time, in {sweep.path}")
+    progress.say(f"Running {what}, {at_once} at a time, in {sweep.path}\n{watch}")
     signal = run_locally(jobs, at_once, cores, progress, is_search)
     progress.close()
     return signal
