@@ -59,7 +59,7 @@ TASKS = {
     "mountain_car": Task("control", -120, ("q_learning", *DEEP_Q[1:]), published=(-100.8, -110.4, -195)),
     "lunar_lander": Task("control", 200, (*DEEP_Q[1:], "a2c", "ppo"), seeds=3, published=(154, 242, None)),
     "pendulum": Task("control", -200, ("reinforce_baseline", "a2c", "ppo")),
-    "pong": Task("control", 18, ("fast_dqn",), seeds=1, episodes=10, published=(20.6, 21, 20.3)),
+    "pong": Task("control", 18, ("dqn", "double_dqn", "dueling_dqn", "rainbow", "fast_dqn"), seeds=1, episodes=10, published=(20.6, 21, 20.3)),
     "tic_tac_toe": Task("games", 0.8, ("alphazero",), seeds=3, episodes=200),
     "go": Task("games", 0.5, ("alphago",), seeds=1),
     "high_card": Task("teams", 6, TEAMS, episodes=1_000),
