@@ -41,6 +41,12 @@ QUICK_TEAM = (*BRIEF, "env=pettingzoo", "env.id=teams:Relay", "threads=1", "algo
 QUICK_ATARI = (*QUICK, "env.num_envs=2", "algo.train_every=32", "algo.batch_size=8", "network.hidden=[16]")
 
 
+def slow_but(quick, cases):
+    """The cases for a test with one parameter. Those not in `quick` repeat a code path, and run with `-m slow`."""
+    assert all(case in cases for case in quick)
+    return [pytest.param(case, marks=() if case in quick else pytest.mark.slow) for case in cases]
+
+
 def probe(name):
     return "env=gym", f"env.id=probes:{name}-v0"
 

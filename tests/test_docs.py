@@ -97,22 +97,35 @@ def test_every_algorithm_and_study_is_in_the_manual():
     assert f"{len(Catalog().options('algo'))} algorithms" in (ROOT / "README.md").read_text()
 
 
-@pytest.mark.parametrize(
-    ("number", "steps", "threshold"), [(0, 200_000, 400), (1, 7_000, -400), (2, 40_000, 400)], ids=["dqn", "td3", "ppo"]
-)
-def test_an_example_algorithm_compiles_learns_resumes_and_exports(number, steps, threshold, cli):
+def example_command(number):
     write_files_of(page := ROOT / "docs/new-algorithm.md")
-    settings = [*commands_of(page)[number], f"steps={steps}", "seeds=2", "compile=true", "eval.episodes=5"]
-    status, output = cli(*settings, "run_dir=run")
-    assert (status, "eager" in output) == (0, False)
-    assert min(summary("run", seed)["best_return"] for seed in range(2)) > threshold
-    assert cli("export", "run")[0] == 0
+    return [*commands_of(page)[number], "seeds=2", "compile=true"]
 
-    short = [*settings, "steps=1600", "algo.lr_schedule.steps=1600" if number != 1 else "seed=0", "log.every=400"]
-    short += ["algo.epsilon.steps=1000", "algo.head_start=0"] * (number == 0) + ["eval.every=400", "eval.episodes=1"]
-    assert cli(*short, "run_dir=straight")[0] == cli(*short, "run_dir=stopped", "steps=1200")[0] == 0
-    assert cli("resume", "stopped", "steps=1600")[0] == 0
+
+@pytest.mark.parametrize(
+    ("number", "threshold"), [(0, 475), *(pytest.param(*x, marks=pytest.mark.slow) for x in [(1, -300), (2, 475)])]
+)
+def test_an_example_algorithm_learns(number, threshold, cli):
+    assert cli(*example_command(number), "eval.episodes=5", "run_dir=run")[0] == 0
+    assert min(summary("run", seed)["best_return"] for seed in range(2)) >= threshold
+
+
+@pytest.mark.parametrize(
+    ("number", "pinned"),
+    [
+        (0, "algo.lr_schedule.steps=1280 algo.epsilon.steps=1000 algo.head_start=0"),
+        (1, "algo.train_every=3"),
+        (2, "algo.lr_schedule.steps=1280 algo.train_every=256"),
+    ],
+)
+def test_an_example_algorithm_compiles_resumes_exactly_and_exports(number, pinned, cli):
+    short = [*example_command(number), *pinned.split(), "steps=1280", "log.every=32", "eval.every=1152"]
+    short += ["eval.episodes=1", "eval.max_steps=10"]
+    status, output = cli(*short, "run_dir=straight")
+    assert (status, "eager" in output) == (0, False)
+    assert cli(*short, "run_dir=stopped", "steps=1152")[0] == cli("resume", "stopped", "steps=1280")[0] == 0
     assert_same_run(Path("straight"), Path("stopped"), seeds=2)
+    assert cli("export", "straight")[0] == 0
 
 
 def test_munchausen_dqn_is_short_and_uses_public_names_alone():

@@ -9,8 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rlx.backend.compiler.lowering import Operation, kernels_of
-from rlx.backend.compiler.machine_code import CompiledKernel, NativeCall, compile_kernel
+from rlx.backend.compiler.cache import compiled_kernels
+from rlx.backend.compiler.lowering import Operation
+from rlx.backend.compiler.machine_code import CompiledKernel, NativeCall
 from rlx.backend.stacking import of_seed, row_bytes
 from rlx.backend.tape import map_tensors, operation, tensors_in, written
 
@@ -36,7 +37,7 @@ def compile_checked(operations: Sequence[Operation]) -> Planned:
     planned = []
     for item in operations:
         with torch.inference_mode(False):
-            kernels = list(map(compile_kernel, kernels_of(item)))
+            kernels = compiled_kernels(item)
         targets = written(item) if kernels else []
         before = [target.clone() for target in targets]
         scale = max(map(_largest, tensors_in((item.args, item.kwargs))), default=0) if kernels else 0

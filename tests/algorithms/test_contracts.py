@@ -28,6 +28,7 @@ from helpers import (
     final_state,
     horizons,
     rows,
+    slow_but,
     train,
     weights,
 )
@@ -59,9 +60,10 @@ FAMILIES = {
 }
 
 
-@pytest.fixture(params=ALGORITHMS)
-def algo(request):
-    return request.param
+# One for each kind of policy, and then one for each other way of learning.
+POLICIES = ("rainbow", "bootstrapped_dqn", "deep_sarsa", "behavior_cloning", "q_learning", "policy_iteration")
+POLICIES += ("alphago", "mappo")
+LEARNERS = (*POLICIES, "fast_dqn", "ppo", "reinforce_baseline", "cross_entropy", "alphazero", "ctde_ac")
 
 
 @pytest.fixture
@@ -113,12 +115,14 @@ def test_every_algorithm_has_a_family_here():
     assert sum(len(algorithms_of(name)) for name in FAMILIES) == len(ALGORITHMS)
 
 
+@pytest.mark.parametrize("algo", slow_but(LEARNERS, ALGORITHMS))
 def test_watching_it_does_not_change_what_it_learns(trained, family):
     watched = trained(f"eval.every={max(family.steps // 10, 1)}", f"checkpoint.every={max(family.steps // 3, 1)}")
     unwatched = trained("eval.every=0", "checkpoint.every=0")
     assert final_state(watched) == final_state(unwatched)
 
 
+@pytest.mark.parametrize("algo", slow_but(LEARNERS, ALGORITHMS))
 def test_a_seed_learns_the_same_alone_as_among_others(algo, trained):
     together, alone = trained("seed=4", "seeds=3", "log.every=0"), trained("seed=5", "log.every=0")
     np.testing.assert_allclose(weights(together, 5), weights(alone, 5), atol=1e-4)
@@ -127,6 +131,7 @@ def test_a_seed_learns_the_same_alone_as_among_others(algo, trained):
     assert np.array_equal(weights(together, 4), weights(together, 5)) == (family_of(algo) == "Planner")
 
 
+@pytest.mark.parametrize("algo", ALGORITHMS)
 def test_it_logs_the_common_tags_and_resumes_exactly(algo, trained, family):
     straight, stopped = (trained("seeds=2", "compile=true", f"steps={family.steps // part}") for part in (1, 2))
     has_values = algo not in WITHOUT_VALUES and family_of(algo) not in LISTED_IN_FULL
@@ -135,6 +140,7 @@ def test_it_logs_the_common_tags_and_resumes_exactly(algo, trained, family):
     assert_same_run(straight, stopped, seeds=2)
 
 
+@pytest.mark.parametrize("algo", slow_but(POLICIES, ALGORITHMS))
 def test_its_run_can_be_evaluated_exported_and_compared(trained, cli, monkeypatch):
     monkeypatch.setattr("rlx.analysis.comparison.draw_figures", lambda *arguments: None)  # They have their own tests.
     run = trained("seeds=2")

@@ -221,6 +221,7 @@ def test_common_torch_code_is_traced(execution):
 
 
 def test_machine_code_that_disagrees_with_torch_is_not_used(monkeypatch):
+    monkeypatch.setattr("rlx.backend.compiler.cache._PLANS", {})
     monkeypatch.setitem(FORMULAS, "tanh", lambda x: x)
     function, x = backend_of("compiled").trace(lambda _, x: 2 * x.tanh()), numbers(2, 5)
     np.testing.assert_allclose(function(x), 2 * np.tanh(x), atol=1e-6)

@@ -69,7 +69,10 @@ def test_warming_up_and_capturing_neither_skip_nor_repeat_an_update(overrides, m
     assert is_captured(graphed)
 
 
-@pytest.mark.parametrize("overrides", [(*QUICK, "algo.n_step=3", "replay.capacity=100", "steps=192"), PONG])
+@pytest.mark.parametrize(
+    "overrides",
+    [(*QUICK, "algo.n_step=3", "replay.capacity=100", "steps=192"), pytest.param(PONG, marks=pytest.mark.slow)],
+)
 def test_a_replay_of_tensors_learns_the_same_and_resumes_from_one_of_arrays(overrides, monkeypatch):
     arrays, stopped = (
         train(*overrides, base=()).path,

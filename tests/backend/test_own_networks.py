@@ -27,8 +27,14 @@ def own(name):
     return "network=custom", f"network._target_=own_networks:{name}", "steps=288", "eval.every=144", "log.every=48"
 
 
-@pytest.mark.parametrize("base", [PPO, DQN], ids=["ppo", "dqn"])
-@pytest.mark.parametrize("name", [*TRACED, *EAGER])
+@pytest.mark.parametrize(
+    ("name", "base"),
+    [
+        pytest.param(name, base, id=f"{name}-{algo}", marks=pytest.mark.slow if (number + turn) % 2 else ())
+        for number, name in enumerate([*TRACED, *EAGER])
+        for turn, (algo, base) in enumerate({"dqn": DQN, "ppo": PPO}.items())
+    ],
+)
 def test_it_resumes_to_the_result_of_eager_torch_and_a_seed_is_as_it_would_be_alone(name, base):
     eager = train(*own(name), "compile=eager", "seeds=2", base=base).path
     fast = extended(*own(name), "compile=false", "seeds=2", first=144, then=288, base=base)

@@ -12,7 +12,14 @@ from helpers import QUICK, assert_same_run, curve, extended, final_state, habit,
 
 
 @pytest.mark.parametrize(
-    ("generator", "rarely"), [("numpy", False), ("numpy", True), ("python", True), ("torch", True)]
+    ("generator", "rarely"),
+    [
+        ("numpy", True),
+        *(
+            pytest.param(*case, marks=pytest.mark.slow)
+            for case in [("numpy", False), ("python", True), ("torch", True)]
+        ),
+    ],
 )
 def test_global_draws_follow_from_the_seed_alone(generator, rarely):
     dice = habit("Dice", generator=generator, rarely=rarely)

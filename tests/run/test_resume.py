@@ -66,6 +66,8 @@ def die_in(monkeypatch, owner, method, call, *overrides):
             "replay=prioritized",
             "env.sticky_actions=0.25",
             "env.time_limit=45",
+            "eval.episodes=1",
+            "eval.every=0",
             "replay.capacity=200",
         ),
     ],

@@ -40,12 +40,12 @@ stop:
 
 class CompiledKernel(NamedTuple):
     address: int
-    tensors: list[Tensor]
+    operands: list[tuple[Tensor, int]]  # Each lies so many bytes after a tensor's start.
 
 
 def compile_kernel(kernel: Kernel) -> CompiledKernel:
     with _LOCK:
-        return CompiledKernel(_address_of(kernel.finish()), list(kernel.tensors.values()))
+        return CompiledKernel(_address_of(kernel.finish()), [(tensor, 0) for tensor in kernel.tensors.values()])
 
 
 class NativeCall:
@@ -59,9 +59,9 @@ class NativeCall:
     ) -> None:
         self._kernels = kernels  # Their tensors are kept alive, since the table has the addresses.
         first, strides = np.zeros((2, len(kernels), 1 + MOST_TENSORS), np.int64)
-        for number, (address, tensors) in enumerate(kernels):
-            first[number, : 1 + len(tensors)] = address, *(tensor.data_ptr() for tensor in tensors)
-            strides[number, 1 : 1 + len(tensors)] = list(map(stride, tensors))
+        for number, (address, operands) in enumerate(kernels):
+            first[number, : 1 + len(operands)] = address, *(tensor.data_ptr() + at for tensor, at in operands)
+            strides[number, 1 : 1 + len(operands)] = [stride(tensor) for tensor, _ in operands]
         self._table = first + np.multiply.outer(rows, strides)
         with _LOCK:
             self._run = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_int64)(_address_of(_RUNNER))

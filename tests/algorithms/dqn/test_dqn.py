@@ -16,12 +16,14 @@ from helpers import (
     extended,
     parts_of,
     probe,
+    slow_but,
     stack_of,
     summary,
     train,
 )
 
 ALGORITHMS = algorithms_of("DQN")
+KINDS = ("naive_dqn", "bootstrapped_dqn", "qr_dqn", "rainbow")
 FAST_LEARNING = (
     *("algo.gamma=0.9", "algo.lr=2e-2", "algo.lr_schedule.steps=3000", "algo.lr_schedule.end=0.02"),
     *("algo.target_every=20", "algo.train_every=4", "network.hidden=[16]", "steps=3000", "eval.every=0"),
@@ -33,7 +35,7 @@ def predicted(*overrides):
     return train(*FAST_LEARNING, *overrides).summaries[0]["latest"]["value/predicted"]
 
 
-@pytest.mark.parametrize("algo", ALGORITHMS)
+@pytest.mark.parametrize("algo", slow_but(KINDS, ALGORITHMS))
 def test_a_time_limit_is_not_death_and_a_termination_is(algo):
     assert predicted(f"algo={algo}", *probe("Forever")) == pytest.approx(10, rel=0.03)
     assert predicted(f"algo={algo}", *probe("Countdown"), "steps=1000") == pytest.approx(1, rel=0.03)
@@ -102,7 +104,7 @@ def test_a_zero_importance_weight_gives_no_gradient(loss, weight):
     assert torch.equal(stack_of(algorithm).weights, before) == (weight == 0)
 
 
-@pytest.mark.parametrize("algo", ALGORITHMS)
+@pytest.mark.parametrize("algo", slow_but(KINDS, ALGORITHMS))
 def test_an_illegal_action_worth_a_million_is_neither_taken_nor_bootstrapped_from(algo):
     plain = ("algo.dueling=false", "algo.n_step=1")  # Longer windows would take in the rewards of random play.
     parts = parts_of(*QUICK, *FAST_LEARNING, *probe("Forbidden"), f"algo={algo}", *plain)
@@ -272,7 +274,7 @@ def test_a_non_finite_number_ends_its_seed_and_no_other(cli, fault, cause, repla
 @pytest.mark.parametrize(
     "overrides",
     [
-        *((f"algo={algo}",) for algo in ALGORITHMS),
+        *((f"algo={algo}",) for algo in KINDS),
         ("replay=prioritized", "algo.target=average", "algo.loss=huber", "env=gym", "env.id=Taxi-v4"),
         ("algo=double_dqn", "env=pong", "env.num_envs=2", "network.hidden=[8]"),
     ],

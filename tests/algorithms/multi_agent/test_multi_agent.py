@@ -69,6 +69,7 @@ def test_values_flow_through_time_limits_and_stop_at_terminations_for_each_agent
     ]
 
 
+@pytest.mark.slow
 def test_only_a_centralized_actor_learns_from_what_another_agent_sees():
     settings = "env=high_card", "eval.every=0", "eval.episodes=200", "seeds=5"
     runs = (train(f"algo={algo}", *settings, base=["device=cpu"]) for algo in ("centralized_ac", "ctde_ac"))
@@ -133,7 +134,7 @@ def test_an_actor_is_exported_alone_and_the_policy_speaks_pettingzoo(cli):
     assert actions["runner_1"] in (1, 2)
 
 
-def test_simple_spread_trains_and_is_filmed(cli):
+def test_simple_spread_trains_and_has_a_video(cli):
     run = train("algo=mappo", "env=simple_spread", "steps=100", "threads=1", base=["env.num_envs=2", "eval.every=0"])
     status, output = cli("eval", run.path, "episodes=2")
     assert (status, "agent_2" in output, "video_last.gif" in output) == (0, True, True)

@@ -35,11 +35,11 @@ FAST_LEARNING = (
 @pytest.mark.parametrize(
     "overrides",
     [
-        "algo=deep_sarsa",
+        pytest.param("algo=deep_sarsa", marks=pytest.mark.slow),
         "algo=deep_sarsa algo.target=expected algo.n_step=3",
         "algo=actor_critic",
         "algo=actor_critic algo.critic=action_input algo.target=expected algo.shared_torso=true",
-        "algo=a2c",
+        pytest.param("algo=a2c", marks=pytest.mark.slow),
         "algo=ppo algo.epochs=2",
     ],
 )
@@ -135,7 +135,7 @@ def test_it_finds_the_better_legal_action(algo):
     assert latest(f"algo={algo}", *probe("Forbidden"), *FAST_LEARNING, "steps=1600")["eval/return"] == 5
 
 
-@pytest.mark.parametrize(("algo", "steps"), [("a2c", 32_000), ("ppo", 6_400)])
+@pytest.mark.parametrize(("algo", "steps"), [pytest.param("a2c", 32_000, marks=pytest.mark.slow), ("ppo", 6_400)])
 def test_continuous_actions_are_learned_and_exported_with_their_normalisation(algo, steps, cli):
     learning = ("algo.train_every=64", "algo.lr=1e-2", "env.num_envs=16", f"algo.lr_schedule.steps={steps}")
     run = train(f"algo={algo}", *probe("Aim"), *learning, f"steps={steps}", base=FAST_LEARNING).path
@@ -151,7 +151,9 @@ def test_continuous_actions_are_learned_and_exported_with_their_normalisation(al
     [
         ("algo=ppo", "env=pendulum", "algo.batch_size=40"),
         ("algo=a2c", "network=custom", "network._target_=probes:Regularised"),
-        ("algo=ppo", "env=pong", *QUICK_ATARI[-4:], "algo.epochs=1", "algo.train_every=100"),
+        pytest.param(
+            ("algo=ppo", "env=pong", *QUICK_ATARI[-4:], "algo.epochs=1", "algo.train_every=100"), marks=pytest.mark.slow
+        ),
     ],
 )
 def test_it_resumes_exactly_in_the_middle_of_a_rollout(overrides):

@@ -118,6 +118,7 @@ def study(cli, name, tag):
     return curves
 
 
+@pytest.mark.slow
 def test_the_cliff_walking_study(cli):
     returns = study(cli, "cliff_walking", "train/return")
     assert returns["q_learning"][-200:].mean() == pytest.approx(-50, abs=3)
@@ -133,6 +134,7 @@ def test_the_maximization_bias_study(cli):
     assert left["double_q_learning"][299] == pytest.approx(0.07, abs=0.015)
 
 
+@pytest.mark.slow
 def test_the_random_walk_study(cli):
     errors = study(cli, "random_walk", "value/error")
     for lr in (0.03, 0.05, 0.1):

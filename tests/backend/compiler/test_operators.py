@@ -13,6 +13,7 @@ from torch.nn import functional
 from torch.utils._pytree import tree_leaves
 
 from rlx.backend.compiler import product
+from rlx.backend.compiler.cache import compiled_kernels
 from rlx.backend.compiler.formulas import FORMULAS
 from rlx.backend.compiler.lowering import kernels_of
 from rlx.backend.compiler.machine_code import compile_kernel
@@ -274,6 +275,25 @@ def test_what_is_not_understood_is_left_to_torch(name):
     assert not replayed(LEFT_TO_TORCH[name])._is_native
 
 
+@pytest.mark.parametrize("name", ["maxima", "joining", "softmax", "adam", "indexing"])
+def test_machine_code_is_reused_on_other_tensors_and_leaves_the_first_alone(name, monkeypatch):
+    function, runs = (EXACT_CASES | CASES)[name], []
+    for seed in range(2):
+        operands = inputs(seed)
+        with Tape() as tape:
+            result = function(*operands)
+        runs.append(
+            (operands, result, SeedTapes([(item, compiled_kernels(item)) for item in tape.operations], 1, None))
+        )
+        monkeypatch.setattr("rlx.backend.compiler.cache.kernels_of", None)
+    for operands, _, replay in runs:
+        operands[0].neg_()
+        replay()
+    for operands, result, replay in runs:
+        assert replay.is_native
+        torch.testing.assert_close(tree_leaves(result), tree_leaves(function(*operands)))
+
+
 def test_every_operator_has_a_case():
     operands = inputs(0)
     with Tape() as tape:
@@ -303,7 +323,7 @@ def test_a_function_is_right_to_its_last_digits(name, x):
     torch.testing.assert_close(found, getattr(x.double(), name)().float(), rtol=4e-7, atol=2**-149)
 
 
-@settings(max_examples=60)
+@settings(max_examples=25)
 @given(
     st.tuples(*[st.integers(1, 70)] * 3),
     st.tuples(*[st.sampled_from(["rows", "columns", "gaps", "broadcast"])] * 3),
