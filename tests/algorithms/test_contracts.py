@@ -97,7 +97,7 @@ def test_tuned_numbers_are_taken_up_and_turn_on_no_other_methods_switch(file):
 
 
 @pytest.mark.parametrize("env", [name for name in Catalog().options("env") if name not in OPEN_ENDED])
-@pytest.mark.parametrize("algo", ["rainbow", "ppo"])
+@pytest.mark.parametrize("algo", slow_but(["rainbow"], ["rainbow", "ppo"]))
 def test_every_named_environment_builds(algo, env):
     config = config_of(f"algo={algo}", f"env={env}", "env.num_envs=1")
     if (algo, env) == ("rainbow", "pendulum"):
@@ -115,7 +115,7 @@ def test_every_algorithm_has_a_family_here():
     assert sum(len(algorithms_of(name)) for name in FAMILIES) == len(ALGORITHMS)
 
 
-@pytest.mark.parametrize("algo", slow_but(LEARNERS, ALGORITHMS))
+@pytest.mark.parametrize("algo", slow_but(POLICIES, ALGORITHMS))
 def test_watching_it_does_not_change_what_it_learns(trained, family):
     watched = trained(f"eval.every={max(family.steps // 10, 1)}", f"checkpoint.every={max(family.steps // 3, 1)}")
     unwatched = trained("eval.every=0", "checkpoint.every=0")
@@ -131,7 +131,7 @@ def test_a_seed_learns_the_same_alone_as_among_others(algo, trained):
     assert np.array_equal(weights(together, 4), weights(together, 5)) == (family_of(algo) == "Planner")
 
 
-@pytest.mark.parametrize("algo", ALGORITHMS)
+@pytest.mark.parametrize("algo", slow_but(LEARNERS, ALGORITHMS))
 def test_it_logs_the_common_tags_and_resumes_exactly(algo, trained, family):
     straight, stopped = (trained("seeds=2", "compile=true", f"steps={family.steps // part}") for part in (1, 2))
     has_values = algo not in WITHOUT_VALUES and family_of(algo) not in LISTED_IN_FULL

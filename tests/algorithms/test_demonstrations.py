@@ -77,6 +77,7 @@ def test_recorded_observations_come_back_exactly(kind, cli):
     assert train("algo=behavior_cloning", *task, "algo.dataset=set", base=BRIEF).failures == {}
 
 
+@pytest.mark.slow
 def test_atari_play_is_recorded_and_pretrained_on(cli):
     atari = (*QUICK_ATARI, "env=breakout", "steps=16")
     assert cli("record", train(*atari).path, "--out", "set")[0] == 0

@@ -130,7 +130,7 @@ def test_numbers_as_people_type_them(steps):
 
 
 def test_the_environment_picks_the_network_the_algorithm_the_replay_and_the_command_line_wins():
-    assert config_of("algo=naive_dqn", "env=pong").names.items() >= {"network": "nature_cnn", "replay": "none"}.items()
+    assert config_of("algo=naive_dqn", "env=pong").names.items() >= {"network": "small_cnn", "replay": "none"}.items()
     config = config_of("algo=naive_dqn", "env=pong", "network=mlp", "replay=rank", "algo.lr=0.5", "env.num_envs=3")
     assert (config.names["network"], config.names["replay"]) == ("mlp", "rank")
     assert (config.algo["lr"], config.env["num_envs"]) == (0.5, 3)

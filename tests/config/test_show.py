@@ -62,7 +62,7 @@ def comments_in(node, text, key=()):
         ("steps='${rlx.sum:${suggested.steps},1}'", {"steps": f"{TUNED}, {TYPED}"}),
         ("algo=rainbow", {"names.algo": TYPED, "names.replay": "algo/rainbow.yaml"}),
         ("algo=rainbow", {"algo.n_step": "algo/rainbow.yaml", "replay.epsilon": "replay/prioritized.yaml"}),
-        ("env=pong", {"names.network": "env/atari.yaml", "algo.lr": "tuned/dqn/pong.yaml"}),
+        ("env=pong", {"names.network": "env/pong.yaml", "algo.lr": "tuned/dqn/pong.yaml"}),
         ("experiment=overestimation", dict.fromkeys(["seeds", "names.env"], "experiment/overestimation.yaml")),
         ("run_dir=é[#]${x}", {"run_dir": TYPED}),
     ],

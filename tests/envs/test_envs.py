@@ -104,6 +104,7 @@ def test_the_full_action_set_has_18_actions():
     assert parts_of(*SMALL, "env=pong", "env.full_action_space=true").evaluator.task.actions == 18
 
 
+@pytest.mark.slow
 def test_sticky_actions_are_off_unless_asked_for():
     def screens(*overrides):
         simulator = atari("env=pong", *overrides)

@@ -118,6 +118,7 @@ def test_a_run_leaves_torchs_stream_and_threads_as_it_found_them():
     assert (torch.equal(torch.get_rng_state(), before), torch.get_num_threads()) == (True, 1)
 
 
+@pytest.mark.slow
 def test_own_modules_and_configs_work_from_another_directory(monkeypatch):
     monkeypatch.delenv("PYTHONPATH")
     for folder in ("project/configs/env", "project/configs/network", "elsewhere"):
@@ -214,7 +215,11 @@ def test_whole_number_actions_are_exported_as_the_environment_takes_them(cli):
 
 
 @pytest.mark.parametrize(
-    "overrides", [("algo=fast_dqn", "env=pong"), ("network=resnet", *probe("Guess"), "env.kwargs.kind=pixels")]
+    "overrides",
+    [
+        pytest.param(("algo=fast_dqn", "env=pong"), marks=pytest.mark.slow),
+        ("network=resnet", *probe("Guess"), "env.kwargs.kind=pixels"),
+    ],
 )
 def test_the_other_built_in_networks_export(overrides, cli):
     status, output = cli("export", train(*overrides, "steps=16", "env.num_envs=2").path)

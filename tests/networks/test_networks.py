@@ -16,7 +16,7 @@ from helpers import advanced, parts_of, stack_of
 
 
 def test_the_nature_network_has_the_published_size():
-    algorithm = parts_of("env=pong", "env.num_envs=1").algorithm
+    algorithm = parts_of("env=pong", "network=nature_cnn", "env.num_envs=1").algorithm
     assert sum(parameter.numel() for parameter in stack_of(algorithm).modules[0].parameters()) == 1_687_206
 
 

@@ -20,7 +20,7 @@ from helpers import QUICK_ATARI, config_of, finish, start
 
 @pytest.mark.parametrize(
     ("overrides", "device"),
-    [("algo=dqn", "cpu"), ("algo=ppo seeds=2", "cpu"), ("algo=q_learning env=taxi", "cpu"), ("env=pong", "cuda")],
+    [("algo=dqn", "cpu"), ("algo=ppo seeds=2", "cpu"), ("algo=q_learning env=taxi", "cpu"), ("env=breakout", "cuda")],
 )
 def test_auto_takes_the_gpu_only_for_large_work(overrides, device, monkeypatch):
     asked, build_on = [], build._build_on

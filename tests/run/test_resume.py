@@ -60,15 +60,16 @@ def die_in(monkeypatch, owner, method, call, *overrides):
         ("env=gym", "env.id=Taxi-v4", "env.time_limit=30"),
         CUSTOM,
         ("network=custom", "network._target_=probes:Recorded"),
-        (
-            *QUICK_ATARI,
-            "env=breakout",
-            "replay=prioritized",
-            "env.sticky_actions=0.25",
-            "env.time_limit=45",
-            "eval.episodes=1",
-            "eval.every=0",
-            "replay.capacity=200",
+        pytest.param(
+            (
+                *QUICK_ATARI,
+                "env=breakout",
+                "replay=prioritized",
+                "env.sticky_actions=0.25",
+                "env.time_limit=45",
+                "replay.capacity=200",
+            ),
+            marks=pytest.mark.slow,
         ),
     ],
 )

@@ -10,7 +10,7 @@ import pytest
 import rlx
 from rlx.run.storage.folder import RunFolder
 
-from helpers import ROOT, curve, rows, summary, weights
+from helpers import ROOT, curve, rows, slow_but, summary, weights
 
 ARCHIVES = {
     **dict.fromkeys(["dqn", "rainbow", "fast_dqn", "ppo", "reinforce"], "format_1"),
@@ -45,7 +45,9 @@ def test_a_run_of_format_1_loads_resumes_and_compares(name, cli, monkeypatch):
     assert cli("compare", run)[0] == 0
 
 
-@pytest.mark.parametrize("name", ["atari", "own_network", "cloning", "mask_in_observation"])
+@pytest.mark.parametrize(
+    "name", slow_but(["mask_in_observation"], ["atari", "own_network", "cloning", "mask_in_observation"])
+)
 def test_a_run_of_format_1_is_evaluated_and_exported(name, cli):
     unpack(ARCHIVES[name])
     assert cli("eval", name, "video=false")[0] == 0

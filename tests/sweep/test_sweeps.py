@@ -94,6 +94,7 @@ def test_a_jobs_process_starts_with_rlx_loaded():
         assert pool.apply(eval, ["'rlx.sweep.preload' in __import__('sys').modules"])
 
 
+@pytest.mark.slow
 def test_a_sweep_runs_through_submitit_and_resumes_through_it(cli):
     launcher = ("hydra/launcher=submitit_local", "hydra.launcher.timeout_min=5")
     status, output = cli("train", "-m", *QUICK, *launcher, *horizons(*QUICK), "seed=0,1", "steps=320", "run_dir=sweep")

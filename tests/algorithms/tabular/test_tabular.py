@@ -78,8 +78,10 @@ def test_q_learning_reaches_the_exact_values():
     "overrides",
     [
         ("algo=monte_carlo", "env=blackjack", "env.num_envs=4"),
-        ("algo=sarsa", "env=cartpole", "algo.n_step=3", "env.num_envs=4"),
-        ("algo=cross_entropy", "env=cartpole", "env.num_envs=2", "algo.batch_size=5"),
+        pytest.param(("algo=sarsa", "env=cartpole", "algo.n_step=3", "env.num_envs=4"), marks=pytest.mark.slow),
+        pytest.param(
+            ("algo=cross_entropy", "env=cartpole", "env.num_envs=2", "algo.batch_size=5"), marks=pytest.mark.slow
+        ),
         ("algo=double_q_learning", "env=mountain_car", "replay=uniform", "env.num_envs=4"),
     ],
 )
@@ -127,6 +129,7 @@ def test_the_cliff_walking_study(cli):
         assert float(next(csv.DictReader(file))["return"]) == -13
 
 
+@pytest.mark.slow
 def test_the_maximization_bias_study(cli):
     left = study(cli, "maximization_bias", "train/first_action_mistakes")
     assert left["q_learning"][19] == pytest.approx(0.94, abs=0.02)
