@@ -48,22 +48,31 @@ class Guards:
         self._labels: list[str] = []
         self._readers: list[Callable[[], Any]] = []
         self._values: list[Any] = []
+        self._container_labels: list[str] = []
+        self._containers: list[Any] = []
+        self._copies: list[Any] = []
 
-    def add(self, label: str, read: Callable[[], Any], value: Any = _MISSING) -> None:
+    def add(self, label: str, read: Callable[[], Any]) -> None:
         self._labels.append(label)
         self._readers.append(read)
-        self._values.append(read() if value is _MISSING else value)
+        self._values.append(read())
+
+    def add_container(self, label: str, container: Any) -> None:
+        """These are most of the guards, and all are compared in one call."""
+        self._container_labels.append(label)
+        self._containers.append(container)
+        self._copies.append(container.copy())
 
     def hold(self) -> bool:
         try:
-            return list(map(call, self._readers)) == self._values
+            return self._containers == self._copies and list(map(call, self._readers)) == self._values
         except RuntimeError, ValueError:  # One array has taken another's place.
             return False
 
     def changed(self) -> str | None:
         """The name of something that is not as it was."""
-        for label, read, old in zip(self._labels, self._readers, self._values, strict=True):
-            new = read()
+        now, before = [*self._containers, *map(call, self._readers)], self._copies + self._values
+        for label, new, old in zip(self._container_labels + self._labels, now, before, strict=True):
             if isinstance(new, set) and old == set() and new:
                 return f"{label}.{next(iter(new))}"
             if isinstance(new, dict) and new is not old and isinstance(old, dict):
@@ -194,7 +203,7 @@ class Watch(TorchFunctionMode):
                 self.guards.add(label, value.tobytes)
             case list() | tuple() | dict() | set() | deque():
                 if isinstance(value, _CONTAINERS):
-                    self.guards.add(label, lambda: value, value.copy())
+                    self.guards.add_container(label, value)
                 for item in value.values() if isinstance(value, dict) else value:
                     self._visit(label, item)
             case np.random.Generator() | np.random.RandomState() | random.Random():
@@ -231,7 +240,7 @@ class Watch(TorchFunctionMode):
         label, attributes = type(module).__name__, vars(module)
         self._visit_definition(type(module))
         if not type(module).__module__.startswith("rlx."):
-            self.guards.add(label, lambda: attributes, attributes.copy())
+            self.guards.add_container(label, attributes)
             for name, value in attributes.items():
                 if name in _MODULE_PARTS or name not in _stock_attributes():
                     self._visit(label if name in _MODULE_PARTS else f"{label}.{name}", value)
