@@ -122,7 +122,7 @@ def test_watching_it_does_not_change_what_it_learns(trained, family):
     assert final_state(watched) == final_state(unwatched)
 
 
-@pytest.mark.parametrize("algo", slow_but(LEARNERS, ALGORITHMS))
+@pytest.mark.parametrize("algo", slow_but([*POLICIES, "reinforce_baseline"], ALGORITHMS))
 def test_a_seed_learns_the_same_alone_as_among_others(algo, trained):
     together, alone = trained("seed=4", "seeds=3", "log.every=0"), trained("seed=5", "log.every=0")
     np.testing.assert_allclose(weights(together, 5), weights(alone, 5), atol=1e-4)

@@ -30,9 +30,12 @@ def own(name):
 @pytest.mark.parametrize(
     ("name", "base"),
     [
-        pytest.param(name, base, id=f"{name}-{algo}", marks=pytest.mark.slow if (number + turn) % 2 else ())
-        for number, name in enumerate([*TRACED, *EAGER])
-        for turn, (algo, base) in enumerate({"dqn": DQN, "ppo": PPO}.items())
+        pytest.param(name, base, id=f"{name}-{algo}", marks=() if name in quick else pytest.mark.slow)
+        for name in (*TRACED, *EAGER)
+        for algo, base, quick in [
+            ("ppo", PPO, ("RunningScale", "RandomFeatures", "Branches", "Remembers", "Closure")),
+            ("dqn", DQN, ("TightMaxNorm", "Dropping", "WarmUp", "NumPyFeatures")),
+        ]
     ],
 )
 def test_it_resumes_to_the_result_of_eager_torch_and_a_seed_is_as_it_would_be_alone(name, base):

@@ -47,7 +47,12 @@ def onnx_inputs(observations):
 
 
 @pytest.mark.parametrize(
-    ("kind", "network"), [("offset", "mlp"), ("nested", "mlp"), ("bool_image", "mlp"), ("pixels", "nature_cnn")]
+    ("kind", "network"),
+    [
+        ("offset", "mlp"),
+        ("nested", "mlp"),
+        *(pytest.param(*case, marks=pytest.mark.slow) for case in [("bool_image", "mlp"), ("pixels", "nature_cnn")]),
+    ],
 )
 def test_each_kind_of_space_is_learned_and_exported(kind, network, cli):
     learning = ("algo.n_step=2", "replay=prioritized", "algo.lr=2e-3", "algo.batch_size=16", "network.hidden=[32]")

@@ -16,7 +16,7 @@ from rlx.replay.rank_tree import RankTree
 from rlx.replay.sum_tree import SumTree
 from rlx.replay.uniform import NoReplay, UniformReplay
 
-from helpers import advanced, parts_of, probe
+from helpers import advanced, parts_of, probe, slow_but
 
 HALF = Schedule(start=0.5, end=1, steps=100)
 
@@ -112,7 +112,7 @@ def test_a_reset_is_never_stored_and_no_step_is_missing(envs):
     assert {0, 0.5} == set(np.where(batch.discount[0][after[:, 1] == 4] > 0, 0.5, 0))
 
 
-@pytest.mark.parametrize("kind", ["uniform", "prioritized", "rank"])
+@pytest.mark.parametrize("kind", slow_but(["rank"], ["uniform", "prioritized", "rank"]))
 def test_an_atari_transition_takes_at_most_7200_bytes(kind):
     overrides = ("env=breakout", f"replay={kind}", "replay.capacity=1000", "env.num_envs=1", "network.hidden=[8]")
     replay = advanced(parts_of(*overrides).algorithm, 1010).replay
