@@ -3,21 +3,21 @@
 defaults: [atari, _self_]
 
 algo:
-  gamma: 0.97
+  gamma: 0.98
   v_min: -3
   v_max: 3
   target_every: 256
   epsilon: {end: 0.005}
   learning_starts: 3_000
-  train_every: 16
+  train_every: 8
   overlap: auto
   batch_size: 64
-  lr: 1e-3
-  lr_schedule: {end: 0.02}
-  average_steps: 12_000
+  lr: 5e-4
+  lr_schedule: {end: 0.2}
+  average_steps: 8_000
 
 suggested:
   epsilon_steps: 15_000
-  steps: 500_000
+  steps: 450_000
   num_envs: 32
   capacity: 50_000
