@@ -63,13 +63,16 @@ class DeepAlgorithm(Algorithm):
 
     def __enter__(self) -> None:
         self._refuse_stray_weights()
+        self._refuse_unused_loss()
+        super().__enter__()
+
+    def _refuse_unused_loss(self) -> None:
         cls = type(self)
         methods = [name for base in cls.__mro__ if is_users(base.__module__) for name in vars(base)]
         used = {"loss", *names_used(cls, *methods)}
         for name in methods if hasattr(self, "loss") and "loss" not in methods else ():
             if "loss" in name and name not in used and callable(getattr(self, name)):
                 raise UsageError(f"Nothing calls {cls.__name__}.{name}. Name it `loss`, or pass it to self.add_update.")
-        super().__enter__()
 
     def _refuse_stray_weights(self) -> None:
         """One seed may bring its own optimiser."""

@@ -268,10 +268,8 @@ class DQN(OffPolicy):
     def _training_actions(self) -> Array:
         collector = self.collector
         self._noise.draw()
-        best = self._explored().reshape(len(self._acting_head), -1)
-        if best.shape[1] == 1:
-            best = best[:, 0]
-        else:
+        best = self._explored()
+        if best.ndim > 1:  # An action for each head.
             drawn = self._exploration.integers(self.stride, below=self._heads).ravel()
             np.copyto(self._acting_head, drawn, where=collector.first)
             best = best[np.arange(len(drawn)), self._acting_head]
