@@ -13,8 +13,9 @@ if TYPE_CHECKING:
     from rlx.backend import Adam, Loss
     from rlx.core.errors import UsageError
     from rlx.core.schedules import Schedule
-    from rlx.inference.policy import Policy, load_policy
+    from rlx.inference.policy import load_policy
     from rlx.rules.q_learning import greedy, value_of
+    from rlx.run.policy import Policy
     from rlx.run.result import RunResult
 
 __all__ = [
@@ -44,7 +45,7 @@ _HOMES = {
     "Loss": "rlx.backend",
     "OffPolicy": "rlx.algorithms.off_policy",
     "OnPolicy": "rlx.algorithms.policy_gradient",
-    "Policy": "rlx.inference.policy",
+    "Policy": "rlx.run.policy",
     "RunResult": "rlx.run.result",
     "Schedule": "rlx.core.schedules",
     "UsageError": "rlx.core.errors",

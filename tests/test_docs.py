@@ -70,7 +70,7 @@ def test_every_command_is_accepted(page, cli, monkeypatch):
         elif command[0] == "eval":
             check_options(
                 MatchOptions if page.stem in ("board-games", "benchmarks") else AssessmentOptions,
-                values_of(command[2:]),
+                {key: value for key, value in values_of(command[2:]).items() if not key.startswith("env.")},
             )
         else:
             with suppress(Accepted):

@@ -3,12 +3,14 @@
 examples:
   rlx eval outputs/cartpole_dqn_20270102-120000
   rlx eval outputs/cartpole_dqn_20270102-120000 seed=3 checkpoint=best episodes=100
+  rlx eval outputs/cartpole_dqn_20270102-120000 env.time_limit=2000
 
 settings:
   seed        which of the run's seeds (default: the first)
-  checkpoint  last (default) or best
+  checkpoint  last (default), best, or a name that a callback saved the policy under
   episodes, epsilon, max_steps
               default to the run's eval.episodes, eval.epsilon and eval.max_steps
+  env.KEY     plays on a changed environment, which must have the same observations and actions
   video       true (default) or false
   device      cpu (default), cuda, …
 
@@ -49,8 +51,11 @@ def run(arguments: Namespace) -> int:
 
     draw_off_screen()
     values = {key.removeprefix("eval."): value for key, value in values_of(arguments.settings).items()}
+    env = {key.removeprefix("env."): values.pop(key) for key in list(values) if key.startswith("env.")}
+    if "env" in values:
+        raise UsageError("rlx eval changes the run's own environment, key by key: env.id=…, env.kwargs.size=….")
     which = check_options(LoadOptions, {key: values[key] for key in values.keys() & LoadOptions.model_fields})
-    policy = load_policy(arguments.run, which.seed, which.checkpoint, which.device)
+    policy = load_policy(arguments.run, which.seed, which.checkpoint, which.device, env=env)
     if isinstance(policy.parts.algorithm, PlaysMatches):
         from rlx.cli.match import report_match
 

@@ -103,7 +103,7 @@ class PolicyOptions(Section):
     """Which of a run's policies a command uses."""
 
     seed: Natural | None = None
-    checkpoint: Literal["last", "best"] = "last"
+    checkpoint: str = "last"
 
 
 class ExportOptions(PolicyOptions):

@@ -1,128 +1,31 @@
 """Loads one seed's policy from a run's folder, with nothing else to go on."""
 
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
-from torch import nn
+from rlx.inference.changed_env import on_changed_env
+from rlx.run.policy import Policy, build_policy
+from rlx.run.storage.policies import parse_policy_path, read_policies
 
-from rlx.core.errors import UsageError
-from rlx.core.imports import importing_from
-from rlx.core.streams import Streams
-from rlx.envs.task import Task
-from rlx.envs.team import TeamTask
-from rlx.evaluation.episodes import as_evaluated
-from rlx.run.build import Parts, build
-from rlx.run.storage.archive import read_archive
-from rlx.run.storage.folder import SWEEP_FILE, RunFolder, Which, policy_file_name
-
-_NO_REPLAY = {"_target_": "rlx.replay.uniform:NoReplay"}
+__all__ = ["Policy", "load_policy"]
 
 
-@dataclass(frozen=True)
-class Policy:
-    """Call it with one observation, as the environment gives it, for the action to give back.
+def load_policy(
+    run: str | Path,
+    seed: int | None = None,
+    checkpoint: str = "last",
+    device: str = "cpu",
+    *,
+    env: Mapping[str, Any] | None = None,
+) -> Policy:
+    """`run` is a run's folder, a seed's folder or a policy file. The seed defaults to the run's first.
 
-    With several agents, observations, masks and actions are dicts by agent, as in PettingZoo.
+    `env` changes keys of the environment, as in `{"kwargs": {"size": 5}}` or `{"kwargs.size": 5}`.
     """
-
-    parts: Parts
-    seed: int
-    step: int  # Of training, at which the policy was saved.
-    which: Which
-    folder: Path  # Its seed's.
-    working_directory: Path
-
-    def __call__(self, observation: Any, action_mask: Any = None) -> Any:
-        if isinstance(self.task, TeamTask):
-            return self._team_actions(self.task, observation, action_mask or {})
-        observations = self.task.observations
-        packed = np.array([observations.pack(observation)], observations.dtype)
-        if packed.shape[1:] != observations.shape:
-            raise UsageError(
-                f"The policy takes one observation from {observations.space}, not shape {packed.shape[1:]}."
-            )
-        if action_mask is None:
-            action_mask = self.task.mask_in(observation)
-        if (action_mask is not None) != self.task.has_action_masks:
-            advice = "Pass its action_mask too." if self.task.has_action_masks else "Leave the mask out."
-            raise UsageError(
-                f"{self.task.name} has {'' if self.task.has_action_masks else 'no '}action masks. {advice}"
-            )
-        action, _ = self.parts.algorithm.act(packed, None if action_mask is None else np.array([action_mask], bool))
-        return self.task.env_actions(action)[0]
-
-    def _team_actions(self, team: TeamTask, observations: Any, masks: dict[Any, Any]) -> dict[Any, Any]:
-        layout, keys = team.layout, [agent.key for agent in team.layout.agents]
-        if not isinstance(observations, dict) or not observations.keys() <= set(keys):
-            raise UsageError(f"The policy takes a dict of observations by agent, from among {keys}.")
-        row, action_mask = np.empty((1, len(layout.blank)), np.float32), np.empty((1, layout.choices), bool)
-        layout.write(row[0], action_mask[0], observations, {key: {"action_mask": mask} for key, mask in masks.items()})
-        act = as_evaluated(self.parts.algorithm.act, team, self._streams)
-        (joint,), _ = act(row, action_mask if team.has_action_masks else None)
-        return {agent.key: agent.env_action(joint) for agent in layout.agents if agent.key in observations}
-
-    @cached_property
-    def _streams(self) -> Streams:
-        return Streams([self.seed], "calls")
-
-    @property
-    def task(self) -> Task:
-        return self.parts.evaluator.task
-
-    @property
-    def module(self) -> nn.Module:
-        """A batch of packed observations in; the actions, counted from 0, and every action's score out."""
-        return self.parts.algorithm.actor(0).eval()
-
-    def file(self, name: str, suffix: str) -> Path:
-        """Where a product of this policy goes."""
-        seed = "" if self.folder.name == f"seed_{self.seed}" else f"_{self.seed}"
-        return self.folder / f"{name}_{self.which}{seed}{suffix}"
-
-    @contextmanager
-    def in_use(self) -> Iterator[None]:
-        """Makes the run's own modules importable, and uses the threads that suit its network."""
-        threads = torch.get_num_threads()
-        torch.set_num_threads(int(self.parts.config.threads) // self.parts.algorithm.torch_users)
-        try:
-            with importing_from(self.working_directory):
-                yield
-        finally:
-            torch.set_num_threads(threads)
-
-
-def load_policy(run: str | Path, seed: int | None = None, checkpoint: Which = "last", device: str = "cpu") -> Policy:
-    """`run` is a run's folder, or a seed's folder in it. The seed defaults to the run's first."""
-    path = Path(run)
-    if (named := re.fullmatch(r"seed_(\d+)", path.name)) and not RunFolder(path).config_file.exists():
-        path, seed = path.parent, int(named[1]) if seed is None else seed
-    if (path / SWEEP_FILE).exists():
-        raise UsageError(f"{path} is a sweep. Give the folder of one of its jobs.")
-    folder = RunFolder(path)
-    config, working_directory = folder.read_config()
-    seeds, seed = config.seed_list, config.seed if seed is None else seed
-    if seed not in seeds:
-        raise UsageError(f"{path} has no seed={seed}. Its seeds are {seeds[0]} to {seeds[-1]}.")
-    home = next(home for home, seed_indices in folder.seed_folders(seeds).items() if seed - config.seed in seed_indices)
-    file = home / policy_file_name(checkpoint)
-    if not file.exists():
-        raise UsageError(f"Seed {seed} has no {checkpoint} policy yet, in {home}. Continue the run with rlx resume.")
-
-    alone = {"seed": seed, "seeds": 1, "device": device, "threads": "auto", "replay": _NO_REPLAY}
-    if device != config.device and config.compile is True:
-        alone["compile"] = False  # The run's choice was made for another device.
-    with importing_from(working_directory):
-        parts = build(config.model_copy(update=alone), trains=False)
-    with read_archive(file, "policy") as stored:
-        row = stored["seeds"].index(seed)
-        for name, tensor in parts.algorithm.policies().items():
-            tensor[0] = torch.as_tensor(stored["network"][name].read()[row]).reshape(tensor.shape[1:])
-        parts.algorithm.set_policy_attributes(stored["attributes"][row])
-        return Policy(parts, seed, stored["steps"][row], checkpoint, home, working_directory)
+    named = parse_policy_path(Path(run))
+    config, working_directory = named.run.read_config()
+    seed = next(choice for choice in (seed, named.seed, config.seed) if choice is not None)
+    stored = read_policies(named.run, config, [seed], named.which or checkpoint)[seed]
+    policy = build_policy(config, working_directory, stored, device)
+    return on_changed_env(policy, stored, env) if env else policy

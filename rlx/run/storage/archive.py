@@ -99,10 +99,16 @@ def read_archive(path: Path, kind: Kind) -> Iterator[Any]:
             RuntimeError,
         ) as error:
             raise DamagedFile(f"{path} is damaged ({error}).") from error
-        try:
+        with explaining_misfit(path):
             yield migrate(kind, content, found, path)
-        except (KeyError, ValueError, RuntimeError) as error:
-            raise UsageError(
-                f"{path} does not fit the run's config: {error}. Undo any change to config.yaml, "
-                "or to your own network or environment."
-            ) from error
+
+
+@contextmanager
+def explaining_misfit(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, ValueError, RuntimeError) as error:
+        raise UsageError(
+            f"{path} does not fit the run's config: {error}. Undo any change to config.yaml, "
+            "or to your own network or environment."
+        ) from error

@@ -42,7 +42,7 @@ class FolderInUse(UsageError):
     pass
 
 
-def policy_file_name(which: Which) -> str:
+def policy_file_name(which: str) -> str:
     return f"policy_{which}.npz"
 
 
