@@ -26,7 +26,7 @@ from rlx.envs.views import View
 from rlx.evaluation.episodes import Evaluator
 from rlx.networks.memory import refuse_large_batch
 from rlx.networks.table import Table
-from rlx.networks.torso import Network
+from rlx.networks.torso import MakeTorso, Network
 
 _SMALL_BATCH = 4_096
 
@@ -63,10 +63,11 @@ class Setup:
             example = torch.as_tensor(np.zeros((2, *form.shape), form.dtype), device=self.device)
             refuse_large_batch(stack.modules[0], example, rows * len(self.seeds), settings)
 
-    def make_torso(self, shape: tuple[int, ...]) -> nn.Module:
+    @property
+    def make_torso(self) -> MakeTorso:
         if self.network.target is Table:
             raise UsageError(f"algo={self.name} trains a network, and network=table is for tabular methods.")
-        return self.network(input_shape=shape, task=self.task)
+        return MakeTorso(self.network, self.task)
 
     def make_table(self) -> Table:
         if self.network.target is not Table:
@@ -103,6 +104,7 @@ class Algorithm(Stateful, ABC):
     stride = 1  # `steps` grows by multiples of this.
     collector: Collector | None = None
     predicts_values = True
+    can_sample = False  # `act` takes `streams`, and then draws its actions from the policy.
     has_converged = False
     torch_users = 1  # Threads that run torch at the same time, and so share the cores.
 
@@ -226,6 +228,8 @@ class PlaysMatches(Algorithm):
 
 class ActsForAgents(Algorithm):
     """One for agents that act at once. An observation is the team's row, and an action is the joint one."""
+
+    can_sample = True
 
     @classmethod
     def check_task(cls, name: str, task: Task) -> None:

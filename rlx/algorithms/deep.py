@@ -1,6 +1,6 @@
 """What follows from training networks on a backend: evaluation, policy files, export and reports."""
 
-import math
+import inspect
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import cached_property
@@ -16,6 +16,7 @@ from rlx.backend import Networks
 from rlx.backend.attributes import decode_all, encode_all, is_users, names_used, own_attributes
 from rlx.backend.stacked_module import StackedModule
 from rlx.core.errors import UsageError
+from rlx.core.streams import Streams
 from rlx.core.types import Array, Metrics
 
 _OWN = "/algorithm"  # Beside the networks' names.
@@ -52,6 +53,8 @@ class DeepAlgorithm(Algorithm):
     """A subclass adds its networks and updates to `backend`, and says how to act at its best."""
 
     saved: ClassVar[tuple[str, ...]] = ("backend",)
+    # For a policy that is a distribution: the noise, [seeds, rows, ...], that `best_action` draws by if it is given.
+    draw_noise: Callable[[Streams, int], Array] | None = None
 
     def __init__(self, setup: Setup) -> None:
         self.setup, self.backend = setup, setup.backend(self)
@@ -60,6 +63,10 @@ class DeepAlgorithm(Algorithm):
     @abstractmethod
     def best_action(self, networks: Networks, observation: Tensor, action_mask: Tensor | None) -> Choice:
         """One seed's policy, as it is evaluated, saved and exported. It is given no target networks."""
+
+    @property
+    def can_sample(self) -> bool:  # type: ignore[override]
+        return self.draw_noise is not None and "noise" in inspect.signature(self.best_action).parameters
 
     def __enter__(self) -> None:
         self._refuse_stray_weights()
@@ -110,8 +117,10 @@ class DeepAlgorithm(Algorithm):
 
     @cached_property
     def _act(self) -> Callable[..., Any]:
-        def best_action(networks: Networks, observation: Tensor, action_mask: Tensor | None) -> tuple[Tensor, Tensor]:
-            choice = self.best_action(networks, observation, action_mask)
+        def best_action(
+            networks: Networks, observation: Tensor, action_mask: Tensor | None, *noise: Tensor
+        ) -> tuple[Tensor, Tensor]:
+            choice = self.best_action(networks, observation, action_mask, *noise)
             if not isinstance(choice, Choice):
                 raise UsageError(f"best_action must return rlx.Choice(action, value), not a {type(choice).__name__}.")
             action, value, _ = choice
@@ -125,21 +134,24 @@ class DeepAlgorithm(Algorithm):
         return self.backend.trace(best_action, stacks=self.policy_networks(), trains=False)
 
     def _check_actions(self, method: str, action: Tensor, rows: int) -> None:
-        space, is_continuous = self.setup.task.action_space, self.setup.task.is_continuous
-        shape = (rows, math.prod(space.shape or ())) if is_continuous else (rows,)
-        if action.shape != shape or action.is_floating_point() != is_continuous:
+        task = self.setup.task
+        shape = (rows, task.action_format.size) if task.has_action_rows else (rows,)
+        if action.shape != shape or action.is_floating_point() != task.has_action_rows:
+            kind = "floats" if task.has_action_rows else "whole numbers"
             raise UsageError(
-                f"{method} must give {'floats' if is_continuous else 'whole numbers'} shaped {shape} as actions, "
-                f"not {action.dtype} shaped {tuple(action.shape)}."
+                f"{method} must give {kind} shaped {shape} as actions, not {action.dtype} shaped {tuple(action.shape)}."
             )
 
-    def act(self, observation: Array, action_mask: Array | None) -> tuple[Array, Array]:
-        action, value = self._act(*split_by_seed(len(self.setup.seeds), observation, action_mask))
+    def act(self, observation: Array, action_mask: Array | None, streams: Streams | None = None) -> tuple[Array, Array]:
+        inputs = split_by_seed(len(self.setup.seeds), observation, action_mask)
+        if streams and self.draw_noise:
+            inputs.append(self.draw_noise(streams, inputs[0].shape[1]))
+        action, value = self._act(*inputs)
         return action.reshape(len(observation), *action.shape[2:]), value.reshape(len(observation))
 
     def actor(self, seed_index: int) -> nn.Module:
         networks = {name: stack.modules[seed_index] for name, stack in self.policy_networks().items()}
-        actions = 0 if self.setup.task.is_continuous else self.setup.task.actions
+        actions = 0 if self.setup.task.has_action_rows else self.setup.task.actions
         return Actor(networks, self.best_action, self._to_environment, actions)
 
     def report(self) -> Metrics:

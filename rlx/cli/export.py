@@ -32,7 +32,7 @@ def run(arguments: Namespace) -> int:
     if arguments.out and (arguments.out.exists() or not arguments.out.parent.is_dir()):
         raise UsageError(f"--out {arguments.out} must be a new file, in a folder that exists.")
 
-    from rlx.inference.export import CHECKED_OBSERVATIONS, export_onnx, subjects_of
+    from rlx.inference.export import CHECKED_OBSERVATIONS, export_onnx, output_type, subjects_of
     from rlx.inference.policy import load_policy
 
     policy = load_policy(arguments.run, options.seed, options.checkpoint)
@@ -51,8 +51,10 @@ def run(arguments: Namespace) -> int:
             examples = export_onnx(subject, path)
         for name, example in examples.items():
             print(f"Input:    {name}, {example.dtype}{_batched(example.shape[1:])}")
-        kind = "float32" if str(subject.task.action_space.dtype).startswith("float") else "int64"
-        print(f"Outputs:  action, {kind}{_batched(subject.task.action_space.shape or ())}; scores")
+        outputs = [
+            f"{part.name}, {output_type(part)}{_batched(part.shape)}" for part in subject.task.action_format.parts
+        ]
+        print(f"Outputs:  {'; '.join(outputs)}; scores")
         print(f"Checked:  it matches the live policy on {CHECKED_OBSERVATIONS} observations from play")
         print(f"Saved:    {path}")
     return 0

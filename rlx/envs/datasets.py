@@ -15,7 +15,7 @@ from rlx.core.imports import import_extra
 from rlx.core.machine import available_memory, gigabytes
 from rlx.core.types import Array
 from rlx.envs.collector import Step
-from rlx.envs.observations import ObservationFormat, Part
+from rlx.envs.observations import Part
 from rlx.envs.rewards import RewardRule
 from rlx.envs.task import Outcome, Task
 
@@ -142,18 +142,22 @@ def _episode(recorded: Any, task: Task) -> Episode:
         parts.append(column("observations", part.of(recorded.observations), length + 1, part.shape))
         _check_within(part, parts[-1][:-1], "observations")
     observations = np.concatenate(parts, axis=1, dtype=form.dtype, casting="unsafe").reshape(length + 1, *form.shape)
-    actions = column("actions", recorded.actions, length, task.action_space.shape or ())
-    _check_within(ObservationFormat(task.action_space).parts[0], actions, "actions")
-    actions = actions.astype(np.float32) if task.is_continuous else actions[:, 0].astype(np.int64) - task.first_action
+    leaves = []
+    for part in task.action_format.parts:
+        leaves.append(column("actions", part.of(recorded.actions), length, part.shape))
+        _check_within(part, leaves[-1], "actions")
+    actions = task.own_actions(task.action_format.rows(leaves))
     rewards = column("rewards", recorded.rewards, length)[:, 0].astype(float)
     terminations = column("terminations", recorded.terminations, length)[:, 0].astype(bool)
     column("truncations", recorded.truncations, length)
     terminals = column("`terminal` infos", infos.get("terminal", np.zeros(length + 1)), length + 1)[1:, 0].astype(bool)
     action_mask = None
     if task.has_action_masks:
-        masks = task.mask_in(recorded.observations)
-        masks = infos.get("action_mask", np.ones((length + 1, task.actions))) if masks is None else masks
-        action_mask = column("action masks", masks, length + 1, (task.actions,)).astype(bool)
+        masks, size = infos.get("action_mask"), sum(task.action_format.counts)
+        if own := task.mask_parts:
+            masks = np.concatenate([parts[number] for number in own], axis=1)
+        masks = np.ones((length + 1, size)) if masks is None else masks
+        action_mask = task.own_masks(column("action masks", masks, length + 1, (size,)).astype(bool))
         action_mask |= ~action_mask.any(axis=1, keepdims=True)
     return Episode(observations, action_mask, actions, rewards, bool(terminations[-1]), terminations | terminals)
 

@@ -11,16 +11,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 
 from rlx.core.errors import UsageError
 from rlx.core.imports import import_extra
-from rlx.core.types import Array
 from rlx.envs.adapters.gym import GymTask
 from rlx.envs.adapters.task_env import TaskEnv
 from rlx.envs.datasets import Episode
-from rlx.envs.observations import ObservationFormat
+from rlx.envs.observations import stacked
 from rlx.envs.task import Task
 
 
@@ -93,26 +91,15 @@ def save_dataset(
             is_last = np.arange(len(episode.actions)) == len(episode.actions) - 1
             infos = {"terminal": np.append(False, episode.terminals)}
             buffer = EpisodeBuffer(
-                observations=_by_leaf(task.observations, episode.observations),
-                actions=np.array(task.env_actions(episode.actions)),
+                observations=stacked(
+                    task.observations.space, list(map(task.observations.unpack, episode.observations))
+                ),
+                actions=stacked(task.action_space, task.env_actions(episode.actions)),
                 rewards=episode.rewards.tolist(),
                 terminations=(is_last & episode.terminated).tolist(),
                 truncations=(is_last & (not episode.terminated)).tolist(),
                 infos=infos
                 if episode.action_mask is None
-                else infos | {"action_mask": episode.action_mask.astype(np.int8)},
+                else infos | {"action_mask": task.env_masks(episode.action_mask).astype(np.int8)},
             )
             storage.update_episodes([buffer])
-
-
-def _by_leaf(form: ObservationFormat, packed: Array) -> Any:
-    """Observations in the environment's own nesting, with time as the first axis of each leaf."""
-
-    def stacked(space: spaces.Space[Any], items: list[Any]) -> Any:
-        if isinstance(space, spaces.Dict):
-            return {key: stacked(child, [item[key] for item in items]) for key, child in space.items()}
-        if isinstance(space, spaces.Tuple):
-            return tuple(stacked(child, [item[index] for item in items]) for index, child in enumerate(space))
-        return np.array(items, space.dtype)
-
-    return stacked(form.space, [form.unpack(row) for row in packed])

@@ -11,11 +11,13 @@ from gymnasium import spaces
 
 from rlx.core.errors import UsageError
 from rlx.core.types import Array
+from rlx.envs.actions import ActionFormat
 from rlx.envs.mdp.model import Model
 from rlx.envs.observations import ObservationFormat
 
 _SETTLING_STEPS = 30
 _SCENERY_STEPS = 200
+_MOST_COMBINATIONS = 1_024
 LONGEST_EPISODE = 10_000  # Where a task has no time limit, methods that need episodes to end cut them here.
 
 
@@ -32,7 +34,7 @@ class Simulator(ABC):
     """Copies of one environment. None resets by itself, so an episode's last observation is never lost."""
 
     observation: Array  # [copies, ...]. Each step and reset makes a new array, so callers may keep the old.
-    action_mask: Array | None = None  # [copies, actions], for an environment with action masks.
+    action_mask: Array | None = None  # [copies, the task's mask_size], for an environment with action masks.
     steps_between_seeds = 0  # Above 0 where a seeded reset is too dear for every episode.
 
     @abstractmethod
@@ -73,6 +75,7 @@ class Task(ABC):
     steps_in_processes = False
     suggested_algorithms = "algo=actor_critic, a2c or ppo"  # For one that has been refused.
     is_tabulated = False  # Observations number the rows of a table.
+    is_factored = False  # An action is a row, with a number for each of its parts. See `factor_actions`.
     rescale = False  # Networks see bounded observations mapped to [−1, 1].
 
     @abstractmethod
@@ -91,6 +94,13 @@ class Task(ABC):
         """The action mask, where the environment gives it as a part of this observation."""
         return None
 
+    @property
+    def mask_parts(self) -> list[int]:
+        """Which of the observation's parts, end to end, are that mask."""
+        keys = [part.path[0] if part.path else None for part in self.observations.parts]
+        mask_key = self.mask_in({key: key for key in keys})
+        return [number for number, key in enumerate(keys) if mask_key is not None and key == mask_key]
+
     @cached_property
     def model(self) -> Model | None:
         """The exact dynamics, where they are known. State i is then the observation `first_state + i`."""
@@ -102,9 +112,14 @@ class Task(ABC):
         return False
 
     @cached_property
+    def sample_observations(self) -> Array:
+        """From a little random play, which is the same for every run."""
+        return np.array(self._observations_of_play(_SCENERY_STEPS, at_random=True))
+
+    @cached_property
     def scenery(self) -> Array:
-        """For images: what stands still, as each pixel's median over a little random play."""
-        return np.median(self._observations_of_play(_SCENERY_STEPS, at_random=True), axis=0)
+        """For images: what stands still, as each pixel's median."""
+        return np.median(self.sample_observations, axis=0)
 
     @cached_property
     def background(self) -> float:
@@ -129,20 +144,58 @@ class Task(ABC):
 
     def random_action(self, random: np.random.Generator, action_mask: Array | None) -> Array:
         """For one copy."""
-        if isinstance(self.action_space, spaces.Box):
-            low, high = self.action_space.low.ravel(), self.action_space.high.ravel()
-            return random.normal(size=(1, len(low))).clip(low, high).astype(np.float32)
-        return random.choice(self.actions if action_mask is None else np.flatnonzero(action_mask), size=1)
+        if not self.has_action_rows:
+            return random.choice(self.actions if action_mask is None else np.flatnonzero(action_mask), size=1)
+        form = self.action_format
+        row = random.normal(size=(1, form.size)).clip(form.low, form.high).astype(np.float32)
+        flags = np.ones(self.mask_size, bool) if action_mask is None else action_mask.ravel()
+        for choice, (start, count) in enumerate(zip(form.offsets, form.counts, strict=True)):
+            row[0, choice] = random.choice(np.flatnonzero(flags[start : start + count]))
+        return row
 
     def idle_action(self, action_mask: Array | None) -> Array:
-        if self.is_continuous:
-            return self.random_action(np.random.default_rng(0), None)
+        if self.has_action_rows:
+            return self.random_action(np.random.default_rng(0), action_mask)
         return np.zeros(1, np.int64) if action_mask is None else action_mask.argmax(axis=1)
 
-    @property
+    @cached_property
+    def action_format(self) -> ActionFormat:
+        return ActionFormat(self.action_space)
+
+    def factor_actions(self) -> None:
+        """An algorithm that decides each part of an action by itself calls this first."""
+        self.is_factored = self._has_several_parts and not self.is_continuous
+
+    @cached_property
+    def _has_several_parts(self) -> bool:
+        return not (self.agent_names or isinstance(self.action_space, spaces.Discrete | spaces.Box))
+
+    @cached_property
     def is_continuous(self) -> bool:
         """An action is then a flat row of floats, in the environment's own units."""
-        return isinstance(self.action_space, spaces.Box)
+        return not (self.agent_names or self.action_format.choices)
+
+    @property
+    def has_action_rows(self) -> bool:
+        """Otherwise an action is one whole number."""
+        return self.is_continuous or self.is_factored
+
+    @property
+    def mask_size(self) -> int:
+        return sum(self.action_format.counts) if self.has_action_rows else self.actions
+
+    @property
+    def numbers_combinations(self) -> bool:
+        """An action is the number of one combination of several choices."""
+        return self._has_several_parts and not self.has_action_rows
+
+    def own_masks(self, masks: Array) -> Array:
+        """From masks with a flag for each value of each choice, those that go with the algorithm's actions."""
+        return self.action_format.mask_of_combinations(masks) if self.numbers_combinations else masks
+
+    def env_masks(self, masks: Array) -> Array:
+        """The inverse of `own_masks`."""
+        return self.action_format.mask_of_choices(masks) if self.numbers_combinations else masks
 
     def zero_returns(self, *shape: int) -> Array:
         return np.zeros((*shape, len(self.agent_names)) if self.agent_names else shape)
@@ -162,19 +215,38 @@ class Task(ABC):
         """Each row as the environment takes it."""
         if isinstance(self.action_space, spaces.Box):
             return list(actions.astype(self.action_space.dtype).reshape(-1, *self.action_space.shape))
-        return (actions + self.first_action).tolist()
+        if not self._has_several_parts:
+            return (actions + self.first_action).tolist()
+        return self.action_format.unpack(self.action_rows(actions))
+
+    def action_rows(self, actions: Array) -> Array:
+        """In `action_format`."""
+        if actions.ndim > 1:
+            return actions
+        return self.action_format.combinations[actions] if self._has_several_parts else actions[:, None]
+
+    def own_actions(self, rows: Array) -> Array:
+        """The inverse of `action_rows`."""
+        return rows if self.has_action_rows else self.action_format.numbered(rows)
 
     @property
     def first_action(self) -> int:
         """What the environment calls the action that rlx numbers 0."""
-        return int(getattr(self.action_space, "start", 0))
+        return int(self.action_space.start) if isinstance(self.action_space, spaces.Discrete) else 0
 
-    @property
+    @cached_property
     def actions(self) -> int:
-        if not isinstance(self.action_space, spaces.Discrete):
+        """How many there are, for an algorithm that picks one."""
+        form = self.action_format
+        if form.choices < form.size:
+            others = "algo=sac, td3, ppo or a2c" if self.is_continuous else "algo=ppo or algo=a2c"
             raise UsageError(
                 f"This algorithm chooses among discrete actions, but {self.name} takes {self.action_space}. "
-                "For a Box, use algo=ppo or algo=a2c; or register an environment that wraps this one in "
-                "gymnasium.wrappers.DiscretizeAction."
+                f"Use {others}; or, for a Box, wrap it in gymnasium.wrappers.DiscretizeAction with env.wrappers."
             )
-        return int(self.action_space.n)
+        if form.choices > 1 and form.combination_count > _MOST_COMBINATIONS:
+            raise UsageError(
+                f"This algorithm has a value for each action, and the parts of {self.name}'s {self.action_space} "
+                f"make more than {_MOST_COMBINATIONS:,} combinations. Use algo=ppo or algo=a2c, which choose each part."
+            )
+        return form.combination_count

@@ -61,8 +61,8 @@ class View(Task):
         return seen.reshape(*rows.shape[:-1], *self.observations.shape)
 
     @cached_property
-    def scenery(self) -> Array:
-        return np.zeros(self.observations.shape)
+    def sample_observations(self) -> Array:
+        return np.zeros((1, *self.observations.shape))
 
     @cached_property
     def background(self) -> float:

@@ -30,9 +30,11 @@ NO_GAP = (
 _MOST_AT_ONCE = 25
 
 
-def as_evaluated(policy: Callable[..., tuple[Array, Array]], task: Task, streams: Streams) -> Policy:
-    """The algorithms that train on a task that needs a mixed policy take the `streams` to draw it from."""
-    return partial(policy, streams=streams) if task.needs_mixed_policy else policy
+def as_evaluated(
+    policy: Callable[..., tuple[Array, Array]], task: Task, streams: Streams, sample: bool = False
+) -> Policy:
+    """With `sample`, or on a task that needs a mixed policy, the actions are drawn from `streams`."""
+    return partial(policy, streams=streams) if sample or task.needs_mixed_policy else policy
 
 
 @dataclass(frozen=True)
@@ -70,11 +72,18 @@ class Evaluator:
     max_steps: int | None = None
     threads: int = 1
     measures_values: bool = True
+    sample: bool = False
+    can_sample: bool = True
 
     def __post_init__(self) -> None:
-        if self.epsilon and (self.task.is_continuous or self.task.agent_names):
+        if self.epsilon and (self.task.has_action_rows or self.task.agent_names):
             raise UsageError(
-                f"An evaluation's epsilon needs one agent with discrete actions, unlike {self.task.name}. Set it to 0."
+                f"An evaluation's epsilon needs one agent with Discrete actions, unlike {self.task.name}. Set it to 0."
+            )
+        if self.sample and not self.can_sample:
+            raise UsageError(
+                "sample=true draws actions from a policy's distribution, and this algorithm has none. "
+                "For some random actions, set the evaluation's epsilon."
             )
 
     @property
@@ -108,7 +117,7 @@ class Evaluator:
         return Evaluation(self.task, returns, lengths, capped, self.measures_values, *values)
 
     def _play(self, policy: Policy, simulator: Simulator, streams: Streams, playing: Array) -> tuple[Array, ...]:
-        limit, policy = self.limit, as_evaluated(policy, self.task, streams)
+        limit, policy = self.limit, as_evaluated(policy, self.task, streams, self.sample)
         returns, lengths = self.task.zero_returns(len(playing)), np.zeros(len(playing), np.int64)
         capped = np.zeros(len(playing), bool)
         trace = ValueTrace(len(playing))

@@ -19,7 +19,7 @@ from rlx.core.streams import Streams
 from rlx.core.types import Array
 from rlx.envs.collector import Collector
 from rlx.envs.datasets import Episode
-from rlx.envs.observations import ObservationFormat
+from rlx.envs.observations import ObservationFormat, Part
 from rlx.envs.rewards import RewardRule
 from rlx.envs.task import Task
 from rlx.envs.team import TeamTask
@@ -43,34 +43,43 @@ class Subject(NamedTuple):
 
 
 class _Standalone(nn.Module):
-    """One input for each leaf of the observation, then the mask. The action out is the environment's own."""
+    """In: each leaf of the observation, then the mask. Out: each leaf of the action, then the scores."""
 
     def __init__(self, subject: Subject) -> None:
         super().__init__()
         self.actor = copy.deepcopy(subject.module).to(memory_format=torch.contiguous_format)
         for parameter in self.actor.parameters():
             parameter.data = parameter.data.contiguous()
-        observations = subject.task.observations
+        task, observations = subject.task, subject.task.observations
         self._parts = len(observations.parts)
         self._is_image = observations.is_image
         self._dtype = getattr(torch, observations.dtype.name)
-        self._first_action = subject.task.first_action
-        self._action_shape = subject.task.action_space.shape or ()
-        self._is_whole = np.dtype(subject.task.action_space.dtype).kind != "f"
-        self._mask_part = _mask_part(subject.task)
+        self._mask_parts, self._form = task.mask_parts, task.action_format
+        self._first = torch.from_numpy(self._form.first)
+        self._combinations = torch.tensor(self._form.combinations) if task.numbers_combinations else None
 
-    def forward(self, inputs: list[Tensor]) -> tuple[Tensor, Tensor]:
+    def forward(self, inputs: list[Tensor]) -> tuple[Tensor, ...]:
         parts = [part.to(self._dtype) for part in inputs[: self._parts]]
-        packed = parts[0] if self._is_image else torch.cat([part.unsqueeze(-1).flatten(1) for part in parts], dim=1)
-        masks = inputs[self._parts :] if self._mask_part is None else [inputs[self._mask_part].flatten(1)]
-        action, scores = self.actor(packed, *(mask != 0 for mask in masks))
-        action = action.long() if self._is_whole else action
-        return (action + self._first_action).reshape(-1, *self._action_shape), scores
+        packed = parts[0] if self._is_image else _end_to_end(parts)
+        masks = [inputs[number] for number in self._mask_parts] or inputs[self._parts :]
+        mask = _end_to_end([part != 0 for part in masks]) if masks else None
+        if mask is not None and self._combinations is not None:
+            mask = mask[:, self._combinations + torch.from_numpy(self._form.offsets)].all(dim=-1)
+        action, scores = self.actor(packed, mask)
+        rows = action.unsqueeze(-1).flatten(1) if self._combinations is None else self._combinations[action]
+        leaves = [
+            (rows[:, columns].to(getattr(torch, output_type(part))) + self._first[columns]).reshape(-1, *part.shape)
+            for part, columns in zip(self._form.parts, self._form.columns, strict=True)
+        ]
+        return *leaves, scores
 
 
-def _mask_part(task: Task) -> int | None:
-    """Which part of the observation is the action mask, if one is."""
-    return task.mask_in({part.path[0]: number for number, part in enumerate(task.observations.parts) if part.path})
+def _end_to_end(parts: list[Tensor]) -> Tensor:
+    return torch.cat([part.unsqueeze(-1).flatten(1) for part in parts], dim=1)
+
+
+def output_type(part: Part) -> str:
+    return "float32" if np.dtype(part.space.dtype).kind == "f" else "int64"
 
 
 def subjects_of(policy: Policy) -> dict[str, Subject]:
@@ -88,7 +97,8 @@ def export_onnx(subject: Subject, path: Path) -> dict[str, Array]:
     """Nothing is written unless the check passes. Returns one example of each input, by name."""
     runtime = import_extra("onnxruntime", "rlx export", "onnx")
     task, module, packed, action_mask, actions = subject
-    inputs = _raw_inputs(task.observations, packed, action_mask if _mask_part(task) is None else None)
+    given_mask = None if action_mask is None or task.mask_parts else task.env_masks(action_mask)
+    inputs = _raw_inputs(task.observations, packed, given_mask)
     model = _convert(subject, inputs)
     with torch.no_grad():
         _, scores = module(torch.from_numpy(packed))
@@ -100,7 +110,7 @@ def export_onnx(subject: Subject, path: Path) -> dict[str, Array]:
     for size in _BATCH_SIZES:
         batches = ({name: array[i : i + size] for name, array in inputs.items()} for i in range(0, len(packed), size))
         found = [np.concatenate(part) for part in zip(*(session.run(None, batch) for batch in batches), strict=True)]
-        _check(task, found[0], found[1], actions, scores.numpy())
+        _check(task, found[:-1], found[-1], actions, scores.numpy())
     with replacing(path) as file:
         file.write(model)
     return {name: array[:1] for name, array in inputs.items()}
@@ -151,7 +161,7 @@ def _convert(subject: Subject, inputs: dict[str, Array]) -> bytes:
                 _Standalone(subject).eval(),
                 (examples,),
                 input_names=list(inputs),
-                output_names=["action", "scores"],
+                output_names=[*(part.name for part in subject.task.action_format.parts), "scores"],
                 dynamic_shapes=([{0: batch}] * len(examples),),
                 verbose=False,
             )
@@ -161,18 +171,22 @@ def _convert(subject: Subject, inputs: dict[str, Array]) -> bytes:
     return program.model_proto.SerializeToString()
 
 
-def _check(task: Task, actions: Array, scores: Array, true_actions: Array, true_scores: Array) -> None:
-    """`actions` are set against what the environment would be given for `true_actions`."""
-    allowed = _TOLERANCE * max(np.abs(true_scores).max(), 1)
-    if task.is_continuous:
-        # Rounding may carry an action over the edge to the next whole number, and no further.
-        slack = _TOLERANCE * max(np.abs(true_actions).max(), 1)
-        low, high = (np.array(task.env_actions(true_actions + shift), float) for shift in (-slack, slack))
-        regret = np.maximum(low - actions, actions - high)
-    else:
-        # Rounding may break a tie the other way, and nothing more.
-        rows = np.arange(len(actions))
-        regret = np.abs(true_scores[rows, true_actions] - true_scores[rows, actions - task.first_action])
+def _check(task: Task, leaves: list[Array], scores: Array, true_actions: Array, true_scores: Array) -> None:
+    """The action's `leaves` are set against what the environment would be given for `true_actions`."""
+    allowed, form = _TOLERANCE * max(np.abs(true_scores).max(), 1), task.action_format
+    rows, true_rows = form.rows(leaves), task.action_rows(true_actions)
+    # Rounding may carry a number over the edge to the next whole one, and no further.
+    slack = _TOLERANCE * max(np.abs(true_rows).max(), 1) * (np.arange(form.size) >= form.choices)
+    low, high = (form.rows(form.leaves(true_rows + shift)) for shift in (-slack, slack))
+    regret = np.maximum(low - rows, rows - high)
+    # It may break a tie between two choices the other way, and nothing more.
+    found, true = (
+        task.own_actions(own)[:, None] if task.numbers_combinations else own[:, : form.choices] + form.offsets
+        for own in (rows, true_rows)
+    )
+    regret[:, : form.choices] = np.abs(
+        np.take_along_axis(true_scores, found.astype(int), 1) - np.take_along_axis(true_scores, true.astype(int), 1)
+    )
     if not (difference := np.maximum(np.abs(scores - true_scores).max(), regret.max())) <= allowed:
         raise UsageError(
             f"The ONNX model differs from the policy by {difference:.3g}, so it was not written. "

@@ -19,7 +19,7 @@ _SMALLEST_SIDE = 36
 class CNN(nn.Module, ABC):
     layers: tuple[tuple[int, int, int], ...]  # Channels, kernel and stride.
     gain = 1.0  # On He's initial weights.
-    takes_bytes = True
+    takes_bytes = needs_image = True
     is_eager_on_cpu = True  # Finding equal patches reads the pixels, which no trace can.
 
     def __init__(self, input_shape: tuple[int, ...], hidden: list[int], layer_norm: bool) -> None:
@@ -27,7 +27,7 @@ class CNN(nn.Module, ABC):
         if len(input_shape) != 3 or min(input_shape[1:]) < _SMALLEST_SIDE:
             raise UsageError(
                 f"A convolutional network needs images of at least {_SMALLEST_SIDE}×{_SMALLEST_SIDE}, "
-                f"but the observations have shape {input_shape}. Use network=mlp."
+                f"but the observations have shape {input_shape}. Use network=mlp, which fits convolutions to any image."
             )
         channels, height, width = input_shape
         self.convolutions = nn.ModuleList()
@@ -77,9 +77,9 @@ class SmallCNN(CNN):
     def __init__(self, input_shape: tuple[int, ...], task: Task, *, hidden: list[Count], layer_norm: bool) -> None:
         super().__init__(input_shape, hidden, layer_norm)
         self._is_frame_stack = task.observations.frame_stack
-        scenery = torch.from_numpy(task.scenery.astype(np.uint8))
-        if ImageEncoder(task.observations).channels_last:
-            scenery = scenery.movedim(-1, 0)
+        scenery = ImageEncoder.of_whole(task.observations).arranged(
+            torch.from_numpy(task.scenery.astype(np.uint8))[None]
+        )[0]
         self.register_buffer("offset", (128 - scenery // 2).contiguous())
 
     def forward(self, image: Tensor) -> Tensor:

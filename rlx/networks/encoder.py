@@ -12,20 +12,36 @@ _UNBOUNDED = 1e30  # Some environments write "no bound" as the largest float.
 
 
 class ImageEncoder(nn.Module):
-    """Puts channels first. Bytes become floats in [0, 1], unless the torso would rather do that itself."""
+    """Takes one image from an observation, and puts its channels first, with those of any frames end to end.
 
-    def __init__(self, observations: ObservationFormat) -> None:
+    Bytes become floats in [0, 1], unless the torso would rather do that itself.
+    """
+
+    def __init__(self, observations: ObservationFormat, part: Part, *, channels_last: bool) -> None:
         super().__init__()
-        first, middle, last = observations.shape
-        self.channels_last = observations.channels_last
-        self.shape = (last, first, middle) if self.channels_last else (first, middle, last)
-        space = observations.space
-        self.holds_pixels = isinstance(space, spaces.Box) and space.dtype == np.uint8 and space.high.max() == 255
+        self._columns, self._given_shape = None if observations.is_image else observations.columns(part), part.shape
+        self.channels_last = channels_last
+        height, width = part.shape[-3:-1] if channels_last else part.shape[-2:]
+        self.shape = (part.size // (height * width), height, width)
+        self.is_bytes = part.space.dtype in (np.uint8, bool)
+        self.holds_pixels = part.space.dtype == np.uint8 and part.bounds[1].max() == 255
         self.keep_bytes = False
 
-    def forward(self, image: Tensor) -> Tensor:
+    @classmethod
+    def of_whole(cls, observations: ObservationFormat) -> ImageEncoder:
+        """For an observation that is one image."""
+        (part,) = observations.parts
+        channels_last = observations.channels_last if observations.is_image else part.channels_last
+        return cls(observations, part, channels_last=channels_last)
+
+    def arranged(self, observation: Tensor) -> Tensor:
+        image = observation if self._columns is None else observation[:, self._columns].unflatten(1, self._given_shape)
         if self.channels_last:
             image = image.movedim(-1, -3)
+        return image if self._columns is None else image.reshape(-1, *self.shape)
+
+    def forward(self, observation: Tensor) -> Tensor:
+        image = self.arranged(observation)
         if not self.holds_pixels:
             return image.float()
         return image if self.keep_bytes else image / 255
@@ -40,15 +56,18 @@ class VectorEncoder(nn.Module):
     scale: Tensor
     shift: Tensor
 
-    def __init__(self, observations: ObservationFormat, *, rescale: bool) -> None:
+    def __init__(self, observations: ObservationFormat, *, rescale: bool, skips_images: bool = False) -> None:
         super().__init__()
+        parts = [part for part in observations.parts if not (skips_images and part.is_image)]
         # Output i reads the packed number source[i], and either compares it with category[i] or scales it.
-        categories = [values for part in observations.parts for values in _categories(part)]
-        source = np.repeat(np.arange(len(categories)), [len(values) for values in categories])
+        categories = [values for part in parts for values in _categories(part)]
+        kept = np.repeat(np.arange(len(categories)), [len(values) for values in categories])
+        source = np.concatenate([np.r_[observations.columns(part)] for part in parts])[kept]
         category = np.concatenate(categories).astype(np.float32)
-        scale, shift = np.concatenate([_scaling(part, rescale) for part in observations.parts], axis=1)[:, source]
+        scale, shift = np.concatenate([_scaling(part, rescale) for part in parts], axis=1)[:, kept]
         self.shape = (len(source),)
         self._has_discrete = not np.isnan(category).all()
+        self._selects = self._has_discrete or len(parts) < len(observations.parts)
         self._has_scaling = bool((scale != 1).any() or shift.any())
         constants = {
             "source": source,
@@ -59,10 +78,19 @@ class VectorEncoder(nn.Module):
             self.register_buffer(name, torch.from_numpy(np.ascontiguousarray(values)), persistent=False)
 
     def forward(self, packed: Tensor) -> Tensor:
+        packed = (packed.index_select(-1, self.source) if self._selects else packed).float()
         if self._has_discrete:
-            packed = packed.index_select(-1, self.source)
             packed = torch.where(self.is_discrete, (packed == self.category).float(), packed)
         return self.shift.addcmul(packed, self.scale) if self._has_scaling else packed
+
+
+class NoVector(nn.Module):
+    """For an observation that holds nothing but images."""
+
+    shape = (0,)
+
+    def forward(self, packed: Tensor) -> Tensor:
+        return packed.flatten(1)[:, :0]
 
 
 def _categories(part: Part) -> list[Array]:

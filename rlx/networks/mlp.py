@@ -20,6 +20,8 @@ class Dense(nn.Linear):
 
 
 class MLP(nn.Sequential):
+    """With `convolve`, `Features` gives it the features of images in place of their pixels."""
+
     def __init__(
         self,
         input_shape: tuple[int, ...],
@@ -27,6 +29,7 @@ class MLP(nn.Sequential):
         hidden: list[Count],
         layer_norm: bool,
         activation: Literal["relu", "tanh"] = "relu",
+        convolve: bool = False,
     ) -> None:
         super().__init__(nn.Flatten())
         for inputs, outputs in pairwise([math.prod(input_shape), *hidden]):

@@ -1,6 +1,5 @@
 """What all kinds of replay share: first-in, first-out storage, read as n-step transitions."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -84,7 +83,7 @@ class Replay(Stateful, ABC):
         store = FrameStore if task.observations.frame_stack else PairStore
         is_masked = spec.mask_probability < 1
         mask_bytes = (task.actions if task.has_action_masks else 0) + spec.heads * is_masked
-        box_size = math.prod(task.action_space.shape or ()) if task.is_continuous else 0
+        box_size = task.action_format.size if task.is_continuous else 0
         self.bytes_per_transition = (
             store.bytes_per_transition(task.observations) + _SCALAR_BYTES + 4 * box_size + mask_bytes + self.index_bytes
         )

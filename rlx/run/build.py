@@ -103,6 +103,7 @@ def _build_on(device: torch.device, config: Config, cores: int | None, trains: b
         **config.eval.model_dump(exclude={"every"}),
         threads=most_threads,
         measures_values=algorithm.predicts_values,
+        can_sample=algorithm.can_sample,
     )
     return Parts(_with_periods_decided(config.model_copy(update=decided)), algorithm, evaluator)
 

@@ -2,23 +2,23 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import nn
 
 from rlx.config.schema import Config
-from rlx.core.errors import UsageError
 from rlx.core.imports import importing_from
 from rlx.core.streams import Streams
+from rlx.envs.observations import stacked
 from rlx.envs.task import Task
 from rlx.envs.team import TeamTask
 from rlx.evaluation.episodes import as_evaluated
 from rlx.run.build import Parts, build
+from rlx.run.policy_inputs import in_even_batches, packed_inputs, team_actions
 from rlx.run.storage.archive import explaining_misfit
 from rlx.run.storage.folder import policy_file_name
 from rlx.run.storage.policies import StoredPolicy, as_on_disk
@@ -30,6 +30,7 @@ _NO_REPLAY = {"_target_": "rlx.replay.uniform:NoReplay"}
 class Policy:
     """Call it with one observation, as the environment gives it, for the action to give back.
 
+    A batch, as a Gymnasium vector environment gives it, gets a batch of actions.
     With several agents, observations, masks and actions are dicts by agent, as in PettingZoo.
     """
 
@@ -41,34 +42,16 @@ class Policy:
     working_directory: Path
     variant: str = ""  # In its files' names, it marks how it is played otherwise than in the run.
 
-    def __call__(self, observation: Any, action_mask: Any = None) -> Any:
-        if isinstance(self.task, TeamTask):
-            return self._team_actions(self.task, observation, action_mask or {})
-        observations = self.task.observations
-        packed = np.array([observations.pack(observation)], observations.dtype)
-        if packed.shape[1:] != observations.shape:
-            raise UsageError(
-                f"The policy takes one observation from {observations.space}, not shape {packed.shape[1:]}."
-            )
-        if action_mask is None:
-            action_mask = self.task.mask_in(observation)
-        if (action_mask is not None) != self.task.has_action_masks:
-            advice = "Pass its action_mask too." if self.task.has_action_masks else "Leave the mask out."
-            raise UsageError(
-                f"{self.task.name} has {'' if self.task.has_action_masks else 'no '}action masks. {advice}"
-            )
-        action, _ = self.parts.algorithm.act(packed, None if action_mask is None else np.array([action_mask], bool))
-        return self.task.env_actions(action)[0]
-
-    def _team_actions(self, team: TeamTask, observations: Any, masks: dict[Any, Any]) -> dict[Any, Any]:
-        layout, keys = team.layout, [agent.key for agent in team.layout.agents]
-        if not isinstance(observations, dict) or not observations.keys() <= set(keys):
-            raise UsageError(f"The policy takes a dict of observations by agent, from among {keys}.")
-        row, action_mask = np.empty((1, len(layout.blank)), np.float32), np.empty((1, layout.choices), bool)
-        layout.write(row[0], action_mask[0], observations, {key: {"action_mask": mask} for key, mask in masks.items()})
-        act = as_evaluated(self.parts.algorithm.act, team, self._streams)
-        (joint,), _ = act(row, action_mask if team.has_action_masks else None)
-        return {agent.key: agent.env_action(joint) for agent in layout.agents if agent.key in observations}
+    def __call__(self, observation: Any, action_mask: Any = None, *, sample: bool = False) -> Any:
+        """With `sample`, actions are drawn from the policy's distribution."""
+        task = self.task
+        act = as_evaluated(self.parts.algorithm.act, task, self._streams, sample)
+        replace(self.parts.evaluator, sample=sample)  # It refuses an algorithm that has no distribution.
+        if isinstance(task, TeamTask):
+            return team_actions(act, task, observation, action_mask or {})
+        packed, masks, is_batch = packed_inputs(task, observation, action_mask)
+        actions = task.env_actions(in_even_batches(act, packed, masks))
+        return stacked(task.action_space, actions) if is_batch else actions[0]
 
     @cached_property
     def _streams(self) -> Streams:

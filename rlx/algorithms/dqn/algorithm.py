@@ -17,6 +17,7 @@ from rlx.backend.noise import Noise
 from rlx.backend.stacked_module import StackedModule
 from rlx.core.errors import UsageError
 from rlx.core.schedules import Schedule
+from rlx.core.streams import Streams
 from rlx.core.types import Array, Count, Fraction, Metrics, Natural, NonNegative, Positive, PositiveFraction
 from rlx.core.worker import BackgroundWorker
 from rlx.envs.collector import Step
@@ -279,7 +280,7 @@ class DQN(OffPolicy):
     def policy_networks(self) -> dict[str, StackedModule]:
         return super().policy_networks() | {"online": self._policy}
 
-    def act(self, observation: Array, action_mask: Array | None) -> tuple[Array, Array]:
+    def act(self, observation: Array, action_mask: Array | None, streams: Streams | None = None) -> tuple[Array, Array]:
         self._policy_noise.clear()
         return super().act(observation, action_mask)
 

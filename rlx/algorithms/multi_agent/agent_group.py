@@ -77,7 +77,7 @@ class AgentGroup(Stateful):
         """With no `streams` to draw from, each action is the likeliest."""
         seen = self._seen(self.views, rows)
         shape = (*seen.shape[:2], self.actor.actions.size)
-        noise = self.actor.draw_noise(streams, shape[1]) if streams else np.zeros(shape, np.float32)
+        noise = self.actor.actions.draw_noise(streams, shape[1]) if streams else np.zeros(shape, np.float32)
         return self._sample[trains](seen, self._action_mask(action_mask), noise)
 
     def write_actions(self, taken: Array, joint: Array) -> None:

@@ -13,7 +13,7 @@ from rlx.algorithms.multi_agent.agent_group import AgentGroup, Architecture
 from rlx.algorithms.policy_gradient.advantages import AdvantageEstimator
 from rlx.algorithms.policy_gradient.batches import Batch, minibatches
 from rlx.algorithms.policy_gradient.model import Model, Objective
-from rlx.algorithms.policy_gradient.network import likeliest_choice
+from rlx.algorithms.policy_gradient.network import policy_choice
 from rlx.backend import Adam
 from rlx.backend.stacked_module import StackedModule
 from rlx.backend.update import Update
@@ -171,7 +171,7 @@ class MultiAgent(ActsForAgents):
     def agent(self, number: int, seed_index: int) -> tuple[View, nn.Module]:
         group = next(group for group in self.groups if number in group.members)
         networks = {"actor_critic": group.actor.stack.modules[seed_index]}
-        return group.views[group.members.index(number)], Actor(networks, likeliest_choice, nn.Identity(), 0)
+        return group.views[group.members.index(number)], Actor(networks, policy_choice, nn.Identity(), 0)
 
     def actor(self, seed_index: int) -> nn.Module:
         """Each agent's, in their order."""

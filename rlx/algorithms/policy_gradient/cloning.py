@@ -2,12 +2,13 @@
 
 import numpy as np
 import torch
+from gymnasium import spaces
 
 from rlx.algorithms.base import Setup
 from rlx.algorithms.deep import DeepAlgorithm
 from rlx.algorithms.policy_gradient.batches import Experience, as_batch
 from rlx.algorithms.policy_gradient.model import Model
-from rlx.algorithms.policy_gradient.network import Design, likeliest_choice
+from rlx.algorithms.policy_gradient.network import Design, policy_choice
 from rlx.algorithms.policy_gradient.reinforce import reinforce_loss
 from rlx.backend import Adam, Loss, Networks
 from rlx.core.errors import UsageError
@@ -27,7 +28,7 @@ class BehaviorCloning(DeepAlgorithm):
     unit = "examples"
     gamma = 1.0
     predicts_values = False
-    best_action = staticmethod(likeliest_choice)
+    best_action = staticmethod(policy_choice)
 
     def __init__(
         self,
@@ -47,13 +48,16 @@ class BehaviorCloning(DeepAlgorithm):
                 "algo=behavior_cloning needs recorded play. Make some with rlx record, and set algo.dataset=FOLDER."
             )
         setup.refuse_replay("plays no episodes")
+        setup.task.factor_actions()
         super().__init__(setup)
         self._model = Model(setup, self.backend, "actor_critic", Design(True, "none", False, normalise_observations))
+        self.draw_noise = self._model.actions.draw_noise
         optimiser = Adam(lr, lr_schedule, adam_eps, max_grad_norm)
         self._update = self.backend.add_update(self.loss, trains="actor_critic", optimiser=optimiser)
         setup.refuse_large_batch(self._model.stack, batch_size)
         self.stride, self._seeds = batch_size, len(setup.seeds)
-        self._is_continuous = setup.task.is_continuous
+        form = setup.task.action_format
+        self._choices, self._size = form.choices, form.size
         self._streams = Streams(setup.seeds, "examples")
         if not setup.trains:
             return
@@ -64,8 +68,9 @@ class BehaviorCloning(DeepAlgorithm):
         shuffled = [episodes[index] for index in stream(0, "held out").permutation(len(episodes))]
         self._held_out, self._examples = _examples(shuffled[:count]), _examples(shuffled[count:])
         recorded = torch.as_tensor(self._examples["action"], device=setup.device)
-        if self._is_continuous and np.dtype(setup.task.action_space.dtype).kind != "f":
-            recorded = recorded + recorded.sign() / 2  # Such an action is truncated, so aim at the middle of its range.
+        for part, columns in zip(form.parts, form.columns, strict=True):
+            if isinstance(part.space, spaces.Box) and np.dtype(part.space.dtype).kind != "f":
+                recorded[:, columns] += recorded[:, columns].sign() / 2  # It is truncated, so aim at the middle.
         self._examples["action"] = self._model.actions.inverse(recorded).numpy(force=True)
         if self._model.scaling:
             self._model.scaling.add(self._examples["observation"][None])
@@ -83,16 +88,17 @@ class BehaviorCloning(DeepAlgorithm):
     def assess(self) -> dict[str, Array]:
         if not self._held_out:
             return {}
-        count, total = len(self._held_out["action"]), np.zeros(self._seeds)
+        count, total = len(self._held_out["action"]), np.zeros((self._seeds, self._size))
         for start in range(0, count, _ROWS_AT_ONCE):
             rows = {
                 name: np.concatenate([x[start : start + _ROWS_AT_ONCE]] * self._seeds)
                 for name, x in self._held_out.items()
             }
             action, _ = self.act(rows["observation"], rows.get("action_mask"))
-            scores = np.abs(action - rows["action"]).mean(axis=1) if self._is_continuous else action == rows["action"]
-            total += scores.reshape(self._seeds, -1).sum(axis=1)
-        return {"eval/action_error" if self._is_continuous else "eval/accuracy": total / count}
+            errors = np.abs(action - rows["action"]).reshape(self._seeds, -1, self._size)
+            total += np.where(np.arange(self._size) < self._choices, errors == 0, errors).sum(axis=1)
+        scores = zip(("eval/accuracy", "eval/action_error"), np.split(total / count, [self._choices], 1), strict=True)
+        return {tag: own.mean(axis=1) for tag, own in scores if own.size}
 
     def update_cost(self) -> int:
         return self._weight_count() * self.stride

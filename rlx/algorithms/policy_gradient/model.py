@@ -1,11 +1,10 @@
 """An `ActorCritic` for each seed, with its running statistics, and the ways in which it acts and is updated."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import wraps
 from typing import Any, cast
 
-import numpy as np
 from torch import Tensor
 
 from rlx.algorithms.base import Setup
@@ -18,8 +17,6 @@ from rlx.algorithms.policy_gradient.scaling import ObservationScaling
 from rlx.backend import Backend, Loss, Networks
 from rlx.backend.loss import name_of
 from rlx.core.state import Stateful
-from rlx.core.streams import Streams
-from rlx.core.types import Array
 
 
 @dataclass(frozen=True)
@@ -56,18 +53,8 @@ class Model(Stateful):
     saved = ("scaling",)
 
     def __init__(self, setup: Setup, backend: Backend, name: str, design: Design) -> None:
-        if setup.task.observations.is_image:
-            design = replace(design, normalise_observations=False)
         self.stack = backend.add_network(name, lambda: ActorCritic(setup.task, setup.make_torso, design))
-        self.actions = cast(ActorCritic, self.stack.modules[0]).actions
-        self.scaling = ObservationScaling(self.stack) if design.normalise_observations else None
+        network = cast(ActorCritic, self.stack.modules[0])
+        self.actions = network.actions
+        self.scaling = ObservationScaling(self.stack) if network.normaliser else None
         self.scale = self.stack.buffers["scale"]
-
-    def draw_noise(self, streams: Streams, rows: int) -> Array:
-        """What the policy's distribution samples by, shaped [seeds, rows, actions]."""
-        count = rows * self.actions.size
-        if self.actions.is_continuous:
-            noise = streams.normal(count)
-        else:
-            noise = -np.log(1e-300 - np.log(streams.uniform(count) + 1e-300)).astype(np.float32)  # Gumbel's.
-        return noise.reshape(len(noise), rows, -1)

@@ -12,7 +12,6 @@ from rlx.envs.task import Task
 from rlx.networks.actions import ActionSpace
 from rlx.networks.mlp import Dense
 from rlx.networks.torso import Features, MakeTorso
-from rlx.rules.policy_gradient import Categorical, Gaussian
 from rlx.rules.q_learning import greedy, value_of
 
 Critic = Literal["none", "state", "per_action", "action_input"]
@@ -43,15 +42,16 @@ class ActorCritic(nn.Module):
         self.features = Features(task, make_torso)
         is_split = design.has_policy and design.critic != "none" and not design.shared_torso
         self.critic_features = Features(task, make_torso) if is_split else None
-        self.normaliser = Normaliser(self.features.encoder.shape) if design.normalise_observations else None
+        normalises = design.normalise_observations and self.features.has_vector
+        self.normaliser = Normaliser(self.features.encoder.shape) if normalises else None
         self.actions = ActionSpace(task)
         self.policy = Dense(self.features.size, self.actions.size) if design.has_policy else None
         if self.policy:
             # So that the first policy is all but uniform.
             self.policy.weight.data *= 0.01
             nn.init.zeros_(self.policy.bias)
-        is_gaussian = design.has_policy and task.is_continuous
-        self.log_deviation = nn.Parameter(torch.zeros(self.actions.size)) if is_gaussian else None
+        means = self.actions.size - self.actions.logits
+        self.log_deviation = nn.Parameter(torch.zeros(means)) if design.has_policy and means else None
 
         self.critic: nn.Module | None = None
         if design.critic == "action_input":
@@ -64,15 +64,11 @@ class ActorCritic(nn.Module):
         inputs = self.features.encoder(observation)
         if self.normaliser:
             inputs = self.normaliser(inputs)
-        features = self.features.of_encoded(inputs)
-        policy: Categorical | Gaussian | None = None
-        if self.policy:
-            outputs = self.policy(features)
-            deviation = self.log_deviation
-            policy = Categorical(outputs, action_mask) if deviation is None else Gaussian(outputs, deviation)
+        features = self.features.of_encoded(inputs, observation)
+        policy = self.policy and self.actions.distribution(self.policy(features), action_mask, self.log_deviation)
         if not self.critic:
             return policy, None
-        value = self.critic(self.critic_features.of_encoded(inputs) if self.critic_features else features)
+        value = self.critic(self.critic_features.of_encoded(inputs, observation) if self.critic_features else features)
         return policy, value.squeeze(-1) if self.design.critic == "state" else value
 
     def critic_parameters(self) -> list[nn.Parameter]:
@@ -89,16 +85,18 @@ def value_for(value: Tensor, action: Tensor) -> Tensor:
     return value if value.ndim == 1 else value_of(value, action)
 
 
-def likeliest_choice(networks: Networks, observation: Tensor, action_mask: Tensor | None) -> Choice:
-    """With no policy, it is the greedy one."""
+def policy_choice(
+    networks: Networks, observation: Tensor, action_mask: Tensor | None, noise: Tensor | None = None
+) -> Choice:
+    """The likeliest action or, with `noise`, a draw. With no policy, it is the greedy one."""
     network = networks.actor_critic
     policy, value = network(observation, action_mask)
     if policy is None:
         q = value * network.scale
         return Choice(*greedy(q, action_mask), scores=q)
-    mode = policy.mode()
-    predicted = None if value is None else value_for(value, mode) * network.scale
-    return Choice(network.actions(mode), predicted, policy.logits if isinstance(policy, Categorical) else mode)
+    action = policy.mode() if noise is None else policy.sample(noise)
+    predicted = None if value is None else value_for(value, action) * network.scale
+    return Choice(network.actions(action), predicted, policy.outputs)
 
 
 class ActionInputHead(nn.Module):

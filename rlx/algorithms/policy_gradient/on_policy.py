@@ -13,7 +13,7 @@ from rlx.algorithms.deep import DeepAlgorithm
 from rlx.algorithms.policy_gradient.advantages import AdvantageEstimator
 from rlx.algorithms.policy_gradient.batches import ROWS_AT_ONCE, Experience, even_pieces, minibatches
 from rlx.algorithms.policy_gradient.model import Model, Objective, with_shares
-from rlx.algorithms.policy_gradient.network import Critic, Design, likeliest_choice, value_for
+from rlx.algorithms.policy_gradient.network import Critic, Design, policy_choice, value_for
 from rlx.algorithms.policy_gradient.scaling import ReturnScaling
 from rlx.backend import Adam, Loss, Networks
 from rlx.backend.backend import Trains
@@ -36,7 +36,7 @@ class OnPolicy(DeepAlgorithm):
         *("_rollout", "_episodes", "_advantages", "_return_scaling"),
     )
     collector: Collector
-    best_action = staticmethod(likeliest_choice)
+    best_action = staticmethod(policy_choice)
 
     def __init__(
         self,
@@ -73,12 +73,15 @@ class OnPolicy(DeepAlgorithm):
         )
         self._advantages.check(setup.name, clip=clip, batch_size=batch_size, measure_variance=measure_variance)
         self._has_q = critic in ("per_action", "action_input")
-        if self._has_q or not task.is_continuous:
+        if self._has_q:
             self._actions = task.actions
+        else:
+            task.factor_actions()
         super().__init__(setup)
         self._has_policy, self.predicts_values = actor != "none", critic != "none"
         design = Design(self._has_policy, critic, shared_torso, normalise_observations)
         self._model = Model(setup, self.backend, "actor_critic", design)
+        self.draw_noise = self._model.actions.draw_noise if self._has_policy else None
         self._objective = Objective(entropy_bonus, critic_weight, clip)
         self.add_updates(Adam(lr, lr_schedule, adam_eps, max_grad_norm))
 
@@ -143,7 +146,7 @@ class OnPolicy(DeepAlgorithm):
 
     def _draw_noise(self) -> Array:
         if self._has_policy:
-            return self._model.draw_noise(self._streams, self.stride)
+            return self._model.actions.draw_noise(self._streams, self.stride)
         return self._streams.uniform(self.stride)[..., None]
 
     def _decide(self, observation: Array, action_mask: Array | None) -> Columns:
@@ -163,7 +166,7 @@ class OnPolicy(DeepAlgorithm):
         action = policy.sample(noise)
         decided = {"action": action, "log_prob": policy.log_prob(action)}
         decided["value"] = noise.new_zeros(len(noise)) if value is None else value_for(value, action) * network.scale
-        if network.actions.is_continuous:
+        if network.actions.has_rows:
             decided["env_action"] = network.actions(action)
         elif self._target == "expected":
             decided["next_value"] = torch.linalg.vecdot(policy.log_p.exp(), value) * network.scale

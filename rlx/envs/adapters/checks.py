@@ -6,6 +6,7 @@ A check that passes costs a comparison. The cause is looked for only once someth
 import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from gymnasium import spaces
 
 from rlx.core.errors import UsageError, describe
 from rlx.core.types import Array
+from rlx.envs.actions import ActionFormat
 from rlx.envs.observations import ObservationFormat, Part
 
 _RESULTS = {"reset": ("observation", "info"), "step": ("observation", "reward", "terminated", "truncated", "info")}
@@ -57,7 +59,7 @@ class SpaceCheck:
 
     def __init__(self, name: str, form: ObservationFormat, actions: spaces.Space[Any], *, for_table: bool) -> None:
         self._name, self._form, self._holds_bytes = name, form, form.dtype == np.uint8
-        self._mask_shape = (int(actions.n),) if isinstance(actions, spaces.Discrete) else None
+        self._action_space = actions
         self._counted = [part for part in form.parts if part.is_categorical or (for_table and part.is_counted)]
         self.has_ranges = bool(self._counted)
         if self.has_ranges:
@@ -104,22 +106,41 @@ class SpaceCheck:
                 (row, column), part = found[0], self._owners[found[0][1]]
                 raise self._outside(f"{values[row, column]:g} as {part.name}", part.space)
 
+    @cached_property
+    def _actions(self) -> ActionFormat:
+        return ActionFormat(self._action_space)
+
     def mask(self, given: Any, *, may_be_empty: bool) -> Array | bool:
         """With no mask, or an empty one where that is allowed, every action is legal."""
         if given is None:
             return True
-        mask = np.asarray(given)
+        form = self._actions
+        try:
+            mask = form.flat_mask(given)
+            flags = set(mask.tolist())
+        except TypeError, ValueError, LookupError:
+            raise self._malformed_mask(given) from None
         if may_be_empty and not mask.any():
             return True
-        flags = set(mask.ravel().tolist())
-        if (mask.size,) != self._mask_shape or not flags <= {0, 1}:
+        if mask.size != sum(form.counts) or not flags <= {0, 1}:
+            raise self._malformed_mask(given)
+        if flags == {0} or (form.choices > 1 and not np.logical_or.reduceat(mask, form.offsets).all()):
+            if may_be_empty:
+                return True
+            part = " for one of its parts" * (form.choices > 1)
             raise UsageError(
-                f"{self._name} gave {_shown(given)} as its action mask, which must have a 0 or a 1 for each of "
-                f"its {self._mask_shape[0] if self._mask_shape else 'discrete'} actions."
+                f"{self._name} gave an action mask with no legal action{part}, in an episode that goes on."
             )
-        if flags == {0}:
-            raise UsageError(f"{self._name} gave an action mask with no legal action, in an episode that goes on.")
-        return mask.ravel()
+        return mask
+
+    def _malformed_mask(self, given: Any) -> UsageError:
+        form = self._actions
+        wanted = f"its {sum(form.counts) or 'discrete'} actions"
+        if form.choices > 1:
+            wanted = f"the values of each part of its action, end to end: {sum(form.counts)} in all"
+        return UsageError(
+            f"{self._name} gave {_shown(given)} as its action mask, which must have a 0 or a 1 for each of {wanted}."
+        )
 
     def _outside(self, what: str, space: spaces.Space[Any]) -> UsageError:
         return UsageError(

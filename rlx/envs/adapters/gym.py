@@ -64,15 +64,17 @@ class GymTask(Task):
             if self.mask_source in ("method", "observation") and not self.has_action_masks:
                 raise UsageError(f"env.action_mask={action_mask}, but {self.name} gives no mask in that way.")
             mask = check.mask(self.mask_of(env, observation, info), may_be_empty=False)
-        if isinstance(self.action_space, spaces.Box | spaces.Discrete):
-            (action,) = self.env_actions(self.idle_action(None if mask is True else np.array([mask])))
-            with trying(self.name, "step"):
-                observation, reward, terminated, _, info = check_result(self.name, "step", env.step(action))
-            as_number(self.name, "its reward", reward)
-            if not as_number(self.name, "`terminated`", terminated):
-                check.packed_by_part(observation)
-            if action_mask == "auto" and not sources and self._mask_sources(env, info or {}):
-                raise UsageError(f'{self.name} gives info["{_MASK}"] from step, and must give it from reset too.')
+        row = self.action_format.first_legal(None if mask is True else np.asarray(mask))
+        (action,) = self.env_actions(
+            row[:, 0].astype(np.int64) if isinstance(self.action_space, spaces.Discrete) else row
+        )
+        with trying(self.name, "step"):
+            observation, reward, terminated, _, info = check_result(self.name, "step", env.step(action))
+        as_number(self.name, "its reward", reward)
+        if not as_number(self.name, "`terminated`", terminated):
+            check.packed_by_part(observation)
+        if action_mask == "auto" and not sources and self._mask_sources(env, info or {}):
+            raise UsageError(f'{self.name} gives info["{_MASK}"] from step, and must give it from reset too.')
 
     def _mask_sources(self, env: Any, info: dict[str, Any]) -> list[MaskSource]:
         space = self.observations.space
@@ -81,7 +83,7 @@ class GymTask(Task):
             "method": env.has_wrapper_attr("action_masks"),
             "observation": isinstance(space, spaces.Dict) and _MASK in space.spaces,
         }
-        return [source for source in offers if offers[source] and isinstance(self.action_space, spaces.Discrete)]
+        return [source for source in offers if offers[source] and not self.is_continuous]
 
     def mask_of(self, env: Any, observation: Any, info: dict[str, Any] | None) -> Any:
         if not self.has_action_masks:
@@ -154,7 +156,7 @@ class GymSimulator(Simulator):
         self._check = SpaceCheck(task.name, task.observations, task.action_space, for_table=task.is_tabulated)
         self.observation = np.zeros((copies, *task.observations.shape), task.observations.dtype)
         if task.has_action_masks:
-            self.action_mask = np.ones((copies, task.actions), bool)
+            self.action_mask = np.ones((copies, task.mask_size), bool)
 
     def reset(self, seeds: dict[int, int | None]) -> None:
         self._renew_arrays()
@@ -200,7 +202,8 @@ class GymSimulator(Simulator):
             self.observation[copy] = self._check.packed(observation)
         if self.action_mask is not None:
             mask = None if is_over else self._task.mask_of(self._envs[copy], observation, info)
-            self.action_mask[copy] = self._check.mask(mask, may_be_empty=is_cut)
+            flags = self._check.mask(mask, may_be_empty=is_cut)
+            self.action_mask[copy] = flags if isinstance(flags, bool) else self._task.own_masks(flags)
 
 
 class RenderedGymSimulator(GymSimulator, RenderedSimulator):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from rlx.core.state import ArrayInMemory
+from rlx.core.state import ArrayInMemory, Deferred
 from rlx.run.storage.migrations.format_1_networks import move_networks_to_backend
 
 _MOVED_MODULES = {
@@ -57,6 +57,10 @@ def checkpoint(tree: dict[str, Any]) -> None:
     tree["_metrics"]["_sizes"] = {name: size for name, size in sizes.items() if not name.endswith(".csv")}
     if collector := tree["algorithm"].get("collector"):
         _journal(collector["_journal"], collector["_returns"].read().shape)
+        collector["observation"] = _as_bytes_if_needed(collector["observation"])
+    pairs = (tree["algorithm"].get("replay") or {}).get("_observations", {})
+    for ring in filter(None, map(pairs.get, ("_before", "_after"))):
+        ring["_filled"] = _as_bytes_if_needed(ring["_filled"])
     status = tree["_status"]
     status["_attributes"] = {which: [{} for _ in status["failures"]] for which in ("last", "best")}
     move_networks_to_backend(tree["algorithm"], status["_policies"]["last"])
@@ -73,6 +77,11 @@ def _rename_keys(tree: Any) -> None:
     if isinstance(tree, dict | list):
         for branch in tree.values() if isinstance(tree, dict) else tree:
             _rename_keys(branch)
+
+
+def _as_bytes_if_needed(stored: Any) -> Deferred:
+    """Grey and stacked images were kept as floats."""
+    return Deferred(lambda live: ArrayInMemory(stored.read()) if live.dtype == np.uint8 else stored)
 
 
 def _journal(journal: dict[str, Any], reward_shape: tuple[int, ...]) -> None:

@@ -1,0 +1,71 @@
+"""From what a user passes to a `Policy`, to the rows that an algorithm acts on."""
+
+from typing import Any
+
+import numpy as np
+
+from rlx.core.errors import UsageError
+from rlx.core.types import Array
+from rlx.envs.adapters.checks import SpaceCheck
+from rlx.envs.observations import ObservationFormat
+from rlx.envs.task import Task
+from rlx.envs.team import TeamTask
+from rlx.evaluation.episodes import Policy
+
+_MOST_ROWS = 512
+
+
+def packed_inputs(task: Task, observation: Any, action_mask: Any) -> tuple[Array, Array | None, bool]:
+    """The observations and masks as rows, and whether they came as a batch."""
+    form = task.observations
+    try:
+        leaves = [np.asarray(part.of(observation), form.dtype) for part in form.parts]
+    except TypeError, ValueError, LookupError:
+        raise _misfit(form, f"this {type(observation).__name__}") from None
+    count = len(leaves[0]) if leaves[0].ndim else 0
+    is_batch = count > 0 and all(x.shape == (count, *part.shape) for x, part in zip(leaves, form.parts, strict=True))
+    for leaf, part in zip(leaves, form.parts, strict=True):
+        if not is_batch and leaf.squeeze().shape != tuple(size for size in part.shape if size != 1):
+            raise _misfit(form, f"shape {leaf.shape}" + f" for {part.name}" * bool(part.path))
+    count = count if is_batch else 1
+    packed = np.concatenate([leaf.reshape(count, -1) for leaf in leaves], axis=1).reshape(count, *form.shape)
+
+    if action_mask is None and task.mask_parts:
+        masks = list(np.concatenate([leaves[number].reshape(count, -1) for number in task.mask_parts], axis=1))
+    else:
+        masks = [] if action_mask is None else list(action_mask) if is_batch else [action_mask]
+    if bool(masks) != task.has_action_masks:
+        advice = "Pass its action_mask too." if task.has_action_masks else "Leave the mask out."
+        raise UsageError(f"{task.name} has {'' if task.has_action_masks else 'no '}action masks. {advice}")
+    if not masks:
+        return packed, None, is_batch
+    if len(masks) != count:
+        raise UsageError(f"The policy was given {count} observations and {len(masks)} action masks.")
+    check = SpaceCheck("The caller", form, task.action_space, for_table=False)
+    flags = np.ones((count, sum(task.action_format.counts)), bool)
+    for row, mask in zip(flags, masks, strict=True):
+        row[:] = check.mask(mask, may_be_empty=False)
+    return packed, task.own_masks(flags), is_batch
+
+
+def _misfit(form: ObservationFormat, found: str) -> UsageError:
+    return UsageError(f"The policy takes one observation from {form.space}, or a batch of them, not {found}.")
+
+
+def in_even_batches(act: Policy, packed: Array, masks: Array | None) -> Array:
+    """Each size of batch is traced anew, so the sizes are kept to a few powers of two."""
+    size = min(1 << (len(packed) - 1).bit_length(), _MOST_ROWS)
+    batches = np.minimum(np.arange(-(-len(packed) // size) * size), len(packed) - 1).reshape(-1, size)
+    return np.concatenate([act(packed[rows], masks if masks is None else masks[rows])[0] for rows in batches])[
+        : len(packed)
+    ]
+
+
+def team_actions(act: Policy, team: TeamTask, observations: Any, masks: dict[Any, Any]) -> dict[Any, Any]:
+    layout, keys = team.layout, [agent.key for agent in team.layout.agents]
+    if not isinstance(observations, dict) or not observations.keys() <= set(keys):
+        raise UsageError(f"The policy takes a dict of observations by agent, from among {keys}.")
+    row, action_mask = np.empty((1, len(layout.blank)), np.float32), np.empty((1, layout.choices), bool)
+    layout.write(row[0], action_mask[0], observations, {key: {"action_mask": mask} for key, mask in masks.items()})
+    (joint,), _ = act(row, action_mask if team.has_action_masks else None)
+    return {agent.key: agent.env_action(joint) for agent in layout.agents if agent.key in observations}
