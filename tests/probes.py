@@ -195,7 +195,7 @@ class Fragile(Probe):
         return self.steps == 41 and self.number == self.victim and not Path("mended").exists()
 
     def act(self, action):
-        if self.steps == 1:  # The copy that rlx tries before a run takes only one step.
+        if self.steps == 30:  # The copies that rlx tries before a run take fewer steps.
             self.number, Fragile.stepped = Fragile.stepped, Fragile.stepped + 1
         self.steps += 1
         if self.is_broken:

@@ -39,7 +39,7 @@ class Leavers(ParallelEnv):
 
     def step(self, actions):
         assert list(actions) == self.agents
-        if self._crash and str(os.getpid()) != self._home:
+        if self._crash and self._time == 4 and str(os.getpid()) != self._home:
             print("Some noise on standard output.")
             os._exit(3) if self._crash == "exit" else 1 / 0
         self._time += 1

@@ -8,3 +8,5 @@ env:
   time_limit: null     # In steps, beside any limit of its own.
   use_state: true      # Give a critic of the global state its state(), if it has one, and not every observation.
   mixed_policy: false  # Evaluation draws actions, instead of taking the likeliest.
+  workers: auto        # Processes that step the copies. It never changes a result.
+  worker_timeout: 60   # Seconds without an answer, after which a worker counts as hung.

@@ -3,12 +3,14 @@
 import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from contextlib import closing
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rlx.core.state import Stateful
 from rlx.core.types import Array
+from rlx.envs.infos import InfoMeans
 from rlx.envs.journal import Journal
 from rlx.envs.rewards import RewardRule
 from rlx.envs.task import Task
@@ -34,7 +36,7 @@ class Step(NamedTuple):
 class Collector(Stateful):
     """The environments exist only between `open` and `close`, so that checking a config need not start them."""
 
-    saved = ("observation", "active", "episodes", "_returns", "_lengths", "_finished", "_journal")
+    saved = ("observation", "active", "episodes", "_returns", "_lengths", "_finished", "_infos", "_journal")
     observation: Array  # What each copy acts on next.
 
     def __init__(
@@ -58,6 +60,7 @@ class Collector(Stateful):
         self._lengths = np.zeros(copies, np.int64)
         # The count, each agent's return and the length, summed since the last report.
         self._finished = np.zeros((2 + self._returns[0].size, len(seeds)))
+        self._infos = InfoMeans(len(seeds))
         self.active = np.ones(copies, bool)
         self.episodes = np.zeros(len(seeds), np.int64)
         self.faults: dict[int, str] = {}  # By the seed's index in the run.
@@ -68,7 +71,8 @@ class Collector(Stateful):
         self._restart(np.arange(len(self.active)), afresh=True)
 
     def close(self) -> None:
-        self._simulator.close()
+        with closing(self._task):
+            self._simulator.close()
 
     @property
     def action_mask(self) -> Array | None:
@@ -113,11 +117,15 @@ class Collector(Stateful):
         means = self._finished[1:] / np.where(self._finished[0] > 0, self._finished[0], np.nan)
         self._finished[:] = 0
         returns = means[:-1].T.reshape(-1, *self._returns.shape[1:])
-        return self._task.return_metrics("train/return", returns) | {"train/episode_length": means[-1]}
+        scores = self._task.return_metrics("train/return", returns) | {"train/episode_length": means[-1]}
+        return scores | self._infos.take("train")
 
     def retire(self, seed_index: int) -> None:
         """Stop stepping one seed's copies."""
         self.active.reshape(-1, self._task.num_envs)[seed_index] = False
+
+    def set_state(self, stored: Any) -> None:
+        super().set_state({"_infos": self._infos.get_state()} | stored)  # Older checkpoints have none.
 
     def restored(self) -> None:
         expected = self.observation.copy()
@@ -132,6 +140,7 @@ class Collector(Stateful):
             self._restart(np.flatnonzero(differs), afresh=True)
 
     def _score(self, copies: Array) -> None:
+        self._infos.add(self._simulator.infos(copies.tolist()), self._task.num_envs)
         for copy in copies.tolist():
             seed_index = copy // self._task.num_envs
             self._finished[:, seed_index] += 1, *self._returns[copy].flat, self._lengths[copy]

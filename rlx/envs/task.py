@@ -1,10 +1,11 @@
 """The two things that every kind of environment provides: a description, and copies to step."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import closing
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -12,8 +13,12 @@ from gymnasium import spaces
 from rlx.core.errors import UsageError
 from rlx.core.types import Array
 from rlx.envs.actions import ActionFormat
+from rlx.envs.infos import Numbers
 from rlx.envs.mdp.model import Model
 from rlx.envs.observations import ObservationFormat
+
+if TYPE_CHECKING:
+    from rlx.envs.workers import Workers
 
 _SETTLING_STEPS = 30
 _SCENERY_STEPS = 200
@@ -48,6 +53,10 @@ class Simulator(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def infos(self, copies: Sequence[int]) -> dict[int, Numbers]:
+        """The numbers in these copies' latest `info`, in their order. Those with none may be left out."""
+        return {}
+
     def as_taken(self, actions: Array) -> Array:
         """What `step` would really do, where it may overrule a policy."""
         return actions
@@ -77,6 +86,9 @@ class Task(ABC):
     is_tabulated = False  # Observations number the rows of a table.
     is_factored = False  # An action is a row, with a number for each of its parts. See `factor_actions`.
     rescale = False  # Networks see bounded observations mapped to [−1, 1].
+    workers: Workers | None = None
+    cores = 1  # What `env.workers=auto` may use,
+    planned_steps = math.inf  # and the steps of all seeds that must repay their start.
 
     @abstractmethod
     def simulator(self, copies: int, *, threads: int, evaluation: bool = False) -> Simulator: ...
@@ -84,6 +96,11 @@ class Task(ABC):
     @abstractmethod
     def rendered_simulator(self) -> RenderedSimulator:
         """One evaluation copy that can be watched."""
+
+    def close(self) -> None:
+        """End any worker processes. The task can still be used."""
+        if self.workers:
+            self.workers.close()
 
     @property
     def pinned(self) -> dict[str, Any]:

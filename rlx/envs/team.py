@@ -123,6 +123,10 @@ class TeamTask(Task):
         self.observations = ObservationFormat(spaces.Box(-np.inf, np.inf, layout.blank.shape))
         self.action_space = spaces.Tuple([agent.action_space for agent in layout.agents])
 
+    def idle_action(self, action_mask: Array | None) -> Array:
+        allowed = np.ones(self.layout.choices, bool) if action_mask is None else action_mask[0]
+        return np.concatenate([agent.idle_action(allowed) for agent in self.layout.agents])[None]
+
     def groups(self, share: bool) -> list[list[int]]:
         """The agents, by number, that have one network between them."""
         kinds = [agent.kind if share else number for number, agent in enumerate(self.layout.agents)]

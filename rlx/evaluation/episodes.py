@@ -12,6 +12,7 @@ from rlx.core.errors import UsageError
 from rlx.core.global_random import GENERATORS, RandomState
 from rlx.core.streams import SEED_LIMIT, Streams
 from rlx.core.types import Array
+from rlx.envs.infos import InfoMeans
 from rlx.envs.rewards import RewardRule
 from rlx.envs.task import Simulator, Task
 from rlx.evaluation.overestimation import ValueTrace, overtime, value_gap
@@ -45,6 +46,7 @@ class Evaluation:
     returns: Array
     lengths: Array
     capped: Array
+    infos: dict[str, Array]  # By tag: each seed's mean.
     has_values: bool
     predicted: Array  # This and the next two are sums over the episode's states, from `ValueTrace`.
     bootstrapped: Array
@@ -57,7 +59,7 @@ class Evaluation:
         values = {"value/predicted": predicted, "value/realised": predicted - gap, "value/overestimation": gap}
         scores = self.task.return_metrics("eval/return", self.returns.mean(axis=1))
         scores["eval/episode_length"] = self.lengths.mean(axis=1)
-        return scores | values if self.has_values else scores
+        return scores | (values if self.has_values else {}) | self.infos
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,7 @@ class Evaluator:
     def __call__(self, policy: Policy, seeds: Sequence[int], occasion: int, active: Array | None = None) -> Evaluation:
         """The episodes depend on the seed and on `occasion` alone. Seeds that are not `active` play none."""
         active = np.ones(len(seeds), bool) if active is None else active
-        rounds = []
+        rounds, infos = [], InfoMeans(len(seeds))
         for start in range(0, self.episodes, _MOST_AT_ONCE):
             width = min(_MOST_AT_ONCE, self.episodes - start)
             streams = Streams(seeds, "evaluation", occasion, start)
@@ -107,27 +109,29 @@ class Evaluator:
                 closing(self.task.simulator(len(seeds) * width, threads=self.threads, evaluation=True)) as copies,
             ):
                 copies.reset(dict(enumerate(streams.integers(width, below=SEED_LIMIT).ravel().tolist())))
-                results = self._play(policy, copies, streams, active.repeat(width))
+                results = self._play(policy, copies, streams, active.repeat(width), infos)
             rounds.append([result.reshape(len(seeds), width, *result.shape[1:]) for result in results])
         returns, lengths, capped, *values = (np.hstack(parts) for parts in zip(*rounds, strict=True))
         if capped.any():
             log.warning(
                 f"{capped.sum()} evaluation episode(s) were stopped at the cap of {self.cap:,} steps (eval.max_steps)."
             )
-        return Evaluation(self.task, returns, lengths, capped, self.measures_values, *values)
+        return Evaluation(self.task, returns, lengths, capped, infos.take("eval"), self.measures_values, *values)
 
-    def _play(self, policy: Policy, simulator: Simulator, streams: Streams, playing: Array) -> tuple[Array, ...]:
+    def _play(
+        self, policy: Policy, simulator: Simulator, streams: Streams, playing: Array, infos: InfoMeans
+    ) -> tuple[Array, ...]:
         limit, policy = self.limit, as_evaluated(policy, self.task, streams, self.sample)
         returns, lengths = self.task.zero_returns(len(playing)), np.zeros(len(playing), np.int64)
         capped = np.zeros(len(playing), bool)
-        trace = ValueTrace(len(playing))
+        trace, width = ValueTrace(len(playing)), len(playing) // len(streams.generators)
         action, value = policy(simulator.observation, simulator.action_mask)
 
         for time in range(limit + overtime(limit, self.gamma) * self.measures_values):
             if not playing.any():
                 break
             if self.epsilon:
-                uniform = streams.uniform(len(playing) // len(streams.generators)).ravel()
+                uniform = streams.uniform(width).ravel()
                 action = epsilon_greedy(action, self.epsilon, uniform, self.task.actions, simulator.action_mask)
             observation = simulator.observation
             try:
@@ -138,15 +142,18 @@ class Evaluator:
                 break  # The environment was not made to run past its limit.
             reward = self.rewards(outcome, observation, simulator.observation, self.gamma)
             action, next_value = policy(simulator.observation, simulator.action_mask)
+            ended = outcome.terminated | outcome.truncated
 
             if time < limit:
                 returns[playing] += outcome.reward[playing]
                 lengths += playing
+                if len(finished := (playing if time + 1 == limit else playing & ended).nonzero()[0]):
+                    infos.add(simulator.infos(finished.tolist()), width)
             else:
                 playing = playing & np.isfinite(reward + next_value)
             if self.measures_values:
                 trace.add(playing, time < limit, value, reward, self.gamma * ~outcome.terminal, next_value)
-            playing = playing & ~(outcome.terminated | outcome.truncated)
+            playing = playing & ~ended
             value = next_value
             if time + 1 == self.cap:
                 capped = playing & (time < limit)

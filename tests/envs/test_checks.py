@@ -81,8 +81,8 @@ def test_a_mask_in_the_observation_is_the_policys_and_the_exports_too(cli):
     assert onnxruntime.InferenceSession("policy.onnx").run(["action"], inputs)[0].tolist() == [0, 1, 2]
 
 
-def test_a_class_from_a_notebook_is_stepped_in_this_process(monkeypatch):
+def test_a_class_from_a_notebook_reaches_the_workers(monkeypatch):
     from teams import Leavers
 
     monkeypatch.setattr("__main__.Leavers", Leavers, raising=False)
-    assert train("algo=ippo", "env.id=__main__:Leavers", "threads=2", base=QUICK_TEAM).is_over
+    assert train("algo=ippo", "env.id=__main__:Leavers", "env.workers=2", base=QUICK_TEAM).is_over

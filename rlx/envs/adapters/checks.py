@@ -15,7 +15,7 @@ from gymnasium import spaces
 from rlx.core.errors import UsageError, describe
 from rlx.core.types import Array
 from rlx.envs.actions import ActionFormat
-from rlx.envs.observations import ObservationFormat, Part
+from rlx.envs.observations import Leaf, ObservationFormat, Part
 
 _RESULTS = {"reset": ("observation", "info"), "step": ("observation", "reward", "terminated", "truncated", "info")}
 
@@ -43,6 +43,25 @@ def check_result(name: str, method: str, result: Any) -> Any:
             "The old Gym API is not supported."
         )
     return result
+
+
+def refuse_unencodable(name: str, space: spaces.Space[Any]) -> None:
+    if not (found := next(_unencodable(space, "observation"), None)):
+        return
+    fix = "Add a wrapper to env.wrappers that gives Box, Discrete, MultiDiscrete or MultiBinary parts in its place."
+    if isinstance(space, spaces.Dict):
+        kept = [str(key) for key, part in space.items() if not any(_unencodable(part, ""))]
+        entry = f"{{_target_:gymnasium.wrappers:FilterObservation,filter_keys:[{','.join(kept)}]}}"
+        fix = f"To leave it out, add 'env.wrappers=[{entry}]'." if kept else fix
+    raise UsageError(f"{name} has {found}, which a network cannot take as numbers. {fix}")
+
+
+def _unencodable(space: spaces.Space[Any], path: str) -> Iterator[str]:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+            yield from _unencodable(part, f"{path}.{key}")
+    elif not isinstance(space, Leaf):
+        yield f"{path} of type {type(space).__name__}, with no fixed size"
 
 
 def as_number(name: str, what: str, value: Any) -> float:

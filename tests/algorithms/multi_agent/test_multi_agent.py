@@ -85,16 +85,16 @@ def test_each_agent_learns_from_its_own_reward_within_its_mask():
 
 
 def test_environments_in_other_processes_give_the_same_run_and_resume():
-    alone, shared = (train("algo=mappo", f"threads={count}", base=QUICK_TEAM).path for count in (1, 2))
+    alone, shared = (train("algo=mappo", f"env.workers={count}", base=QUICK_TEAM).path for count in (1, 2))
     assert final_state(alone) == final_state(shared)
-    assert_same_run(shared, extended("algo=mappo", "threads=2", first=320, then=640, base=QUICK_TEAM))
+    assert_same_run(shared, extended("algo=mappo", "env.workers=2", "threads=2", first=320, then=640, base=QUICK_TEAM))
 
 
-@pytest.mark.parametrize(("crash", "message"), [("raise", "ZeroDivisionError"), ("exit", "ended, with status 3")])
+@pytest.mark.parametrize(("crash", "message"), [("raise", "division by zero"), ("exit", "ended with status 3")])
 def test_a_failure_in_another_process_is_reported(crash, message, monkeypatch):
     monkeypatch.setenv("HOME_PID", str(os.getpid()))
-    with pytest.raises((RuntimeError, rlx.UsageError), match=message):
-        latest("algo=ippo", *LEAVERS, "threads=2", f"env.kwargs.crash={crash}")
+    with pytest.raises((ZeroDivisionError, rlx.UsageError), match=message):
+        latest("algo=ippo", *LEAVERS, "env.workers=2", f"env.kwargs.crash={crash}")
 
 
 def test_the_gain_from_deviating_is_exact():
