@@ -22,6 +22,8 @@ threads: auto
 compile: auto
 run_dir: null
 name: null       # A label for comparisons.
+init: null       # Another run, whose weights this one starts from.
+callbacks: []    # Each is module:Name, or a mapping of _target_ and arguments.
 
 reward:
   clip: false
@@ -33,9 +35,11 @@ eval:
   episodes: 20
   epsilon: 0.0
   max_steps: null
+  sample: false  # Draw actions from the policy, instead of taking the likeliest.
 
 log:
   every: 1_000
+  to: []  # Trackers, beside TensorBoard: wandb, mlflow.
 
 checkpoint:
   every: auto

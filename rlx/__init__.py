@@ -15,19 +15,23 @@ if TYPE_CHECKING:
     from rlx.core.schedules import Schedule
     from rlx.inference.policy import load_policy
     from rlx.rules.q_learning import greedy, value_of
+    from rlx.run.callback import Callback, Run, StopWithoutImprovement
     from rlx.run.policy import Policy
     from rlx.run.result import RunResult
 
 __all__ = [
     "DQN",
     "Adam",
+    "Callback",
     "Choice",
     "Loss",
     "OffPolicy",
     "OnPolicy",
     "Policy",
+    "Run",
     "RunResult",
     "Schedule",
+    "StopWithoutImprovement",
     "UsageError",
     "greedy",
     "load_policy",
@@ -40,14 +44,17 @@ __all__ = [
 # Imported on first use, so that `rlx --help` does not wait for torch.
 _HOMES = {
     "Adam": "rlx.backend",
+    "Callback": "rlx.run.callback",
     "Choice": "rlx.algorithms.deep",
     "DQN": "rlx.algorithms.dqn",
     "Loss": "rlx.backend",
     "OffPolicy": "rlx.algorithms.off_policy",
     "OnPolicy": "rlx.algorithms.policy_gradient",
     "Policy": "rlx.run.policy",
+    "Run": "rlx.run.callback",
     "RunResult": "rlx.run.result",
     "Schedule": "rlx.core.schedules",
+    "StopWithoutImprovement": "rlx.run.callback",
     "UsageError": "rlx.core.errors",
     "greedy": "rlx.rules.q_learning",
     "load_policy": "rlx.inference.policy",

@@ -1,7 +1,9 @@
 """Training from Python, with the overrides that the command line takes."""
 
 import signal
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from rlx.config.catalog import Catalog
 from rlx.config.compose import compose, values_of
@@ -11,15 +13,18 @@ from rlx.run.result import RunResult
 from rlx.run.training import resume_run, start_run
 
 
-def train(*overrides: str, config_dir: str | Path | None = None, quiet: bool = False) -> RunResult:
+def train(
+    *overrides: str, config_dir: str | Path | None = None, quiet: bool = False, callbacks: Iterable[Any] = ()
+) -> RunResult:
     """Train one run, as in `train("algo=double_dqn", "env=cartpole", "seeds=3")`."""
     config = check_config(compose(overrides, Catalog(Path(config_dir) if config_dir else None)))
-    return _pass_on_stop(start_run(config, Progress() if quiet else TerminalProgress()))
+    return _pass_on_stop(start_run(config, Progress() if quiet else TerminalProgress(), callbacks))
 
 
-def resume(run: str | Path, *overrides: str, quiet: bool = False) -> RunResult:
-    """Continue a run or, with `"steps=…"`, extend it."""
-    return _pass_on_stop(resume_run(Path(run), values_of(overrides), Progress() if quiet else TerminalProgress()))
+def resume(run: str | Path, *overrides: str, quiet: bool = False, callbacks: Iterable[Any] = ()) -> RunResult:
+    """Continue a run or, with `"steps=…"`, extend it. Callbacks that were passed as objects must be passed again."""
+    progress = Progress() if quiet else TerminalProgress()
+    return _pass_on_stop(resume_run(Path(run), values_of(overrides), progress, callbacks=callbacks))
 
 
 def _pass_on_stop(result: RunResult) -> RunResult:

@@ -10,7 +10,7 @@ import numpy as np
 from rlx.analysis.records import SeedRecord
 from rlx.analysis.settings import Settings, choices_of, circumstances_of, differing_keys, identity, settings_of
 from rlx.analysis.statistics import Estimate, interquartile_mean, mean_with_normal_interval, normal_interval
-from rlx.config.schema import Config
+from rlx.config.schema import Config, split_overrides
 from rlx.core.types import Array
 from rlx.run.storage.folder import MOST_SEED_FOLDERS
 
@@ -47,8 +47,8 @@ class Group:
     @cached_property
     def typed(self) -> set[str]:
         """The keys of `values` that a command line set, alone or within a mapping."""
-        lines = {line for record in self.records.values() for line in record.config.overrides}
-        keys = {line.lstrip("+~").partition("=")[0] for line in lines}
+        lines = [line for record in self.records.values() for line in record.config.overrides]
+        keys = {key for key, _ in split_overrides(lines)}
         mappings = tuple(f"{key}." for key in keys - self.config.names.keys())
         return {key for key in self.values if key in keys or key.startswith(mappings)}
 

@@ -1,19 +1,16 @@
 """Finds runs on disk, and reads each seed's settings and curves."""
 
 import os
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from rlx.config.schema import Config
 from rlx.core.errors import UsageError
 from rlx.core.types import Array
-from rlx.run.logs.metrics_file import HEADER, HEADER_OF_MEANS, read_rows
+from rlx.run.logs.metrics_file import HEADER, HEADER_OF_MEANS, read_columns
 from rlx.run.storage.folder import METRICS_FILE, MOST_SEED_FOLDERS, RunFolder
 
 
@@ -79,23 +76,18 @@ def _find_runs(path: Path) -> list[Path]:
 
 def _read_run(folder: RunFolder) -> Iterator[SeedRecord]:
     config, _ = folder.read_config()
-    are_means = config.seeds > MOST_SEED_FOLDERS
-    curves: dict[int, dict[str, Curve]] = {}
-    for seed_folder in folder.seed_folders(config.seed_list):
-        curves |= _read_curves(seed_folder / METRICS_FILE, are_means)
-    for summary in folder.summaries(config.seed_list):
-        yield SeedRecord(folder.path, config, summary, curves.get(0 if are_means else summary["seed"], {}))
+    header = HEADER_OF_MEANS if config.seeds > MOST_SEED_FOLDERS else HEADER
+    summaries = folder.summaries(config.seed_list)
+    curves_of = [
+        (_read_curves(seed_folder / METRICS_FILE, header), seed_indices)
+        for seed_folder, seed_indices in folder.seed_folders(config.seed_list).items()
+    ]
+    for curves, seed_indices in curves_of:
+        yield from (SeedRecord(folder.path, config, summaries[seed_index], curves) for seed_index in seed_indices)
 
 
-def _read_curves(file: Path, are_means: bool) -> dict[int, dict[str, Curve]]:
-    """By seed and tag. Means are given as seed 0's."""
-    by_seed_and_tag = defaultdict(list)
-    for row in read_rows(file, HEADER_OF_MEANS if are_means else HEADER):
-        by_seed_and_tag[0 if are_means else int(row[0]), row[2]].append(row)
-    curves: dict[int, dict[str, Curve]] = {}
-    for (seed, tag), rows in sorted(by_seed_and_tag.items()):
-        _, steps, _, *numbers = zip(*rows, strict=True)
-        columns = [np.array(list(map(int, steps))), *(np.array(list(map(float, column))) for column in numbers)]
-        order = np.argsort(columns[0], kind="stable")
-        curves.setdefault(seed, {})[tag] = Curve(*(column[order] for column in columns))
-    return curves
+def _read_curves(file: Path, header: list[str]) -> dict[str, Curve]:
+    return {
+        tag: Curve(columns["step"].astype(int), columns["value"], columns.get("standard_error"))
+        for tag, columns in sorted(read_columns(file, header).items())
+    }

@@ -9,7 +9,7 @@ Settings = dict[str, Any]  # Under dotted keys.
 
 BUDGETS = ("steps", "episodes", "minutes")
 # These change how a run is watched or where it runs, not what is learned or measured.
-_NOT_SETTINGS = {"name", "seed", "seeds", "run_dir", "log", "checkpoint", *MACHINE_KEYS, *RECORDED}
+_NOT_SETTINGS = {"name", "seed", "seeds", "run_dir", "log", "checkpoint", "callbacks", *MACHINE_KEYS, *RECORDED}
 
 
 def settings_of(config: Config) -> Settings:
@@ -30,10 +30,10 @@ def _leaves(tree: dict[str, Any], prefix: str = "") -> Settings:
 
 
 def circumstances_of(config: Config) -> Settings:
-    """The run's name, in one printable line, and what was asked of the machine."""
+    """The run's name, in one printable line, its callbacks, and what was asked of the machine."""
     name = "".join(char if char.isprintable() else " " for char in config.name or "").strip()
     machine = {key: "auto" if key in config.automatic else getattr(config, key) for key in MACHINE_KEYS}
-    return {"name": name or None} | machine
+    return {"name": name or None, "callbacks": config.callbacks} | machine
 
 
 def choices_of(config: Config) -> Settings:

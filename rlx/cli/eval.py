@@ -10,6 +10,7 @@ settings:
   checkpoint  last (default), best, or a name that a callback saved the policy under
   episodes, epsilon, max_steps
               default to the run's eval.episodes, eval.epsilon and eval.max_steps
+  sample      true draws actions from the policy, and false takes the likeliest (default: eval.sample)
   env.KEY     plays on a changed environment, which must have the same observations and actions
   video       true (default) or false
   device      cpu (default), cuda, …
@@ -69,10 +70,11 @@ def _report_episodes(policy: Policy, values: dict[str, Any]) -> None:
     from rlx.config.schema import AssessmentOptions
     from rlx.config.validate import check_options
     from rlx.evaluation.episodes import NO_GAP
-    from rlx.inference.assessment import assess, record_video
+    from rlx.inference.assessment import assess, evaluated_with, record_video
 
     options = check_options(AssessmentOptions, values)
-    result = assess(policy, **options.changes)
+    policy = evaluated_with(policy, **options.changes)
+    result = assess(policy)
     returns, metrics = result["returns"], result["metrics"]
     print(f"Seed {policy.seed}, {policy.which} policy (step {policy.step:,}), {len(returns)} episode(s)")
     print(f"Return:  {number(result['mean'])}, 95% interval {interval(result['low'], result['high'])}")

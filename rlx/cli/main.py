@@ -29,9 +29,9 @@ _EXAMPLES = """\
 examples:
   rlx train algo=dqn env=cartpole seeds=10
   rlx train algo=double_dqn env=pong
-  rlx train -m algo=dqn,double_dqn algo.lr=1e-3,3e-4 seeds=5
+  rlx train -m algo=dqn,double_dqn algo.lr=1e-3,3e-4 seeds=5 run_dir=outputs/sweep
+  tensorboard --logdir outputs/sweep/tensorboard
   rlx compare outputs
-  tensorboard --logdir outputs
 
 `rlx COMMAND --help` tells more about a command."""
 

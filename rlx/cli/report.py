@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from rlx.cli.tables import number, table
 from rlx.run.logs.overview import Overview, has_overview, view_command
+from rlx.run.logs.trackers import tracker_warnings
 from rlx.run.result import RunResult
 from rlx.run.storage.folder import MOST_SEED_FOLDERS, RunFolder
 from rlx.sweep.job import result_of
@@ -46,6 +47,8 @@ def report_run(result: RunResult) -> int:
         if reached := summary.get("reached"):
             when = f"at step {reached['step']:,}, after {tqdm.format_interval(reached['seconds'])}"
             print(f"Seed {summary['seed']} reached stop_at_return {when}.")
+        if stopped := summary.get("stopped"):
+            print(f"Seed {summary['seed']} was stopped {stopped.removesuffix('.')}.")
     seconds = summaries[0]["seconds"]
     rate = sum(summary["steps"] for summary in summaries) / max(seconds, 1e-3)
     print(f"Time:      {tqdm.format_interval(seconds)}, at {rate:,.0f} steps/s")
@@ -79,6 +82,11 @@ def report_sweep(sweep: SweepResult) -> int:
     print("\n" + table(["environment", "rank", "mean return", "seeds", "status", "job"], rows, left=[0, 4, 5]) + "\n")
     if failures:
         print("Failures:", *failures, sep="\n  ", end="\n\n")
+    if warnings := [text for job in sweep.jobs for text in tracker_warnings(job)]:
+        print(
+            warnings[0] + f" {len(warnings) - 1} more tracker(s) failed in this sweep." * (len(warnings) > 1),
+            end="\n\n",
+        )
     print(f"Sweep:     {sweep.path}")
     _print_views(sweep.path, sweep.jobs)
     print(f"Compare:   rlx compare {path}")

@@ -7,8 +7,9 @@ examples:
   rlx resume outputs/pong_dqn_20270102-120000 steps=2e6
   rlx resume outputs/cartpole_dqn_sweep_20270102-120000 hydra.sweeper.n_trials=40
 
-settings: steps, episodes, eval.every, eval.episodes, eval.max_steps, log.every, checkpoint.every,
-device and threads. The last two change rounding, and so the rest of the run.
+settings: name, steps, episodes, minutes, stop_at_return, callbacks, eval.every, eval.episodes,
+eval.max_steps, log.every, log.to, checkpoint.every, device, threads and compile. The last three
+change rounding, and so the rest of the run.
 """
 
 from argparse import ArgumentParser, Namespace

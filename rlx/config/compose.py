@@ -1,6 +1,7 @@
 """Composes YAML files and command-line overrides into plain settings, with Hydra."""
 
 import copy
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,7 +18,8 @@ from omegaconf._utils import split_key
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from rlx.config.catalog import GROUPS, Catalog
-from rlx.config.schema import RECORDED, StepBudget
+from rlx.config.inherited import suggested_by_init
+from rlx.config.schema import RECORDED, StepBudget, as_typed
 from rlx.config.sources import HYDRA_GROUPS, hydra_for, hydra_options, primary_name
 from rlx.config.stored import as_config
 from rlx.config.validate import check_options
@@ -159,6 +161,7 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Settings:
         if config.get("steps") is not None:
             # The schedules' horizons are written in terms of this, so they follow the budget that is given.
             config.steps = config.suggested.steps = check_options(StepBudget, {"steps": config.steps}).steps
+        add_suggestions(config, suggested_by_init(config))
         own_keys = [str(key) for key in config if key != "hydra"]
         settings: Any = OmegaConf.to_container(
             OmegaConf.masked_copy(config, own_keys), resolve=True, throw_on_missing=True
@@ -168,6 +171,11 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Settings:
     choices = config.hydra.runtime.choices
     names = {group: choices[group] for group in GROUPS if choices.get(group)}
     return settings | {"names": names, "overrides": [line for line in overrides if not is_for_hydra(line)]}
+
+
+def add_suggestions(config: DictConfig, values: dict[str, Any]) -> None:
+    for key, value in values.items():
+        OmegaConf.update(config, f"suggested.{key}", value, merge=False, force_add=True)
 
 
 def suggested_budgets(config: DictConfig) -> tuple[str, ...]:
@@ -198,8 +206,15 @@ def split_run_dir(overrides: Sequence[str]) -> tuple[str | None, list[str]]:
     paths = [
         override.partition("=")[2].strip("'\"") for override, mine in zip(overrides, is_run_dir, strict=True) if mine
     ]
-    rest = [override for override, mine in zip(overrides, is_run_dir, strict=True) if not mine]
+    rest = [_with_path_quoted(override) for override, mine in zip(overrides, is_run_dir, strict=True) if not mine]
     return (paths[-1] if paths and paths[-1] != "null" else None), rest
+
+
+def _with_path_quoted(override: str) -> str:
+    """The folder of a sweep's job has `=` and `,` in its name."""
+    key, _, text = override.partition("=")
+    is_odd_path = key.lstrip("+") == "init" and re.search(r"[^\w./-]", text, re.ASCII) and Path(text).exists()
+    return f"{key}={as_typed(text)}" if is_odd_path else override
 
 
 def parse(overrides: Sequence[str]) -> list[Override]:

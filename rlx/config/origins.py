@@ -10,7 +10,16 @@ from omegaconf._utils import _get_value, split_key
 from omegaconf.grammar.gen.OmegaConfGrammarParser import OmegaConfGrammarParser as Grammar
 
 from rlx.config.catalog import Catalog
-from rlx.config.compose import choices_in, for_hydra, parse, run_layer, split_run_dir, suggested_budgets
+from rlx.config.compose import (
+    add_suggestions,
+    choices_in,
+    for_hydra,
+    parse,
+    run_layer,
+    split_run_dir,
+    suggested_budgets,
+)
+from rlx.config.inherited import suggested_by_init
 from rlx.config.resolvers import deciding_arguments
 from rlx.config.sources import ConfigFile, files_of
 
@@ -44,6 +53,8 @@ class Origins:
             files = files_of(choices_in(lines), catalog)
         self._composed = composed = composed.copy()
         self._layers = [(file.name, file.content) for file in files] + _choices(files, composed)
+        add_suggestions(composed, inherited := suggested_by_init(composed))
+        self._layers.append(("the run in init", {"suggested": inherited}))
         self._layers += [(_COMMAND_LINE, content) for content in _typed(lines, run_dir, composed)]
         # The links that `resolve` makes between the budget and the suggested one.
         self._links: dict[Key, Key] = {(budget,): ("suggested", budget) for budget in suggested_budgets(composed)}

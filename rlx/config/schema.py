@@ -7,7 +7,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_type_hints
 
-from pydantic import BaseModel, ConfigDict, Field, create_model
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, create_model
 
 from rlx.core.component import keywords_of
 from rlx.core.types import Count, Fraction, Natural, Positive, Unit
@@ -20,7 +20,7 @@ CHANGEABLE = (  # What `rlx resume` takes.
     *ENDINGS,
     *("eval.every", "eval.episodes", "eval.max_steps", "log.every", "checkpoint.every"),
     *MACHINE_KEYS,
-    "name",
+    *("name", "callbacks", "log.to"),
 )
 TRIALS_KEY = "hydra.sweeper.n_trials"
 AUTO_COUNTS = {"log": 200, "eval": 10}  # How often in a run, for a period of `auto`.
@@ -44,10 +44,24 @@ class EvalSettings(Section):
     episodes: Count
     epsilon: Fraction
     max_steps: Count | None
+    sample: bool = False
 
 
 class PeriodSettings(Section):
     every: Natural | Literal["auto"]
+
+
+def _as_list(value: Any) -> Any:
+    return [] if value is None else [value] if isinstance(value, str | dict) else value
+
+
+def _in_full(path: str) -> str:
+    """So that the run resumes from any directory."""
+    return str(Path(path).expanduser().absolute())
+
+
+class LogSettings(PeriodSettings):
+    to: Annotated[list[Literal["wandb", "mlflow"]], BeforeValidator(_as_list)] = []
 
 
 class Config(Section):
@@ -66,13 +80,15 @@ class Config(Section):
     compile: bool | Literal["auto", "eager"] = False
     run_dir: str | None
     name: str | None = None  # A label for comparisons. It is not a setting.
+    init: Annotated[str, Field(min_length=1), AfterValidator(_in_full)] | None = None
+    callbacks: Annotated[list[str | dict[str, Any]], BeforeValidator(_as_list)] = []
     algo: dict[str, Any]
     env: dict[str, Any]
     network: dict[str, Any]
     replay: dict[str, Any]
     reward: RewardSettings
     eval: EvalSettings
-    log: PeriodSettings
+    log: LogSettings
     checkpoint: PeriodSettings
     unit: Unit | None = None  # What the run's steps and periods count. It is decided when the run is built.
     automatic: list[str] = []  # Those of `MACHINE_KEYS` that were `auto` until the run was built.
@@ -118,7 +134,7 @@ class PlayOptions(PolicyOptions):
     @property
     def changes(self) -> dict[str, Any]:
         """To the run's own evaluation settings."""
-        return self.model_dump(include={"episodes", "epsilon", "max_steps"}, exclude_none=True)
+        return self.model_dump(include={"episodes", "epsilon", "max_steps", "sample"}, exclude_none=True)
 
 
 class LoadOptions(PolicyOptions):
@@ -126,6 +142,7 @@ class LoadOptions(PolicyOptions):
 
 
 class AssessmentOptions(PlayOptions, LoadOptions):
+    sample: bool | None = None
     video: bool = True
 
 
@@ -171,6 +188,11 @@ def flatten(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     for key, value in settings.items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
     return flat
+
+
+def split_overrides(lines: list[str]) -> list[tuple[str, str]]:
+    """The key and the value's text in each."""
+    return [line.lstrip("+~").partition("=")[::2] for line in lines]
 
 
 def as_typed(value: Any) -> str:

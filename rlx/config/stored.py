@@ -8,7 +8,7 @@ from typing import Any
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from rlx.config.schema import AUTO_COUNTS, MACHINE_KEYS, RECORDED, auto_period, flatten
+from rlx.config.schema import AUTO_COUNTS, MACHINE_KEYS, RECORDED, auto_period, flatten, split_overrides
 
 _PINNED = ("action_mask", "checksum")  # What an environment finds out as it is built.
 
@@ -16,7 +16,7 @@ _PINNED = ("action_mask", "checksum")  # What an environment finds out as it is 
 def as_config(settings: dict[str, Any], composed: DictConfig) -> dict[str, Any]:
     """`composed` is what the run's options give today. It tells which values were `auto`, and which follow others."""
     usual: Any = OmegaConf.to_container(composed)
-    typed = [line.lstrip("+~").partition("=")[::2] for line in settings.get("overrides", ())]
+    typed = split_overrides(settings.get("overrides", []))
     last_typed = dict(typed)
     content = {key: _literal(value) for key, value in settings.items() if key not in RECORDED}
     content |= {"run_dir": None, "suggested": copy.deepcopy(usual["suggested"])}

@@ -17,6 +17,7 @@ _SYNONYMS = {
     name: key
     for key, names in {
         "steps": "total_timesteps timesteps total_steps",
+        "callbacks": "callback",
         "env.num_envs": "n_envs",
         "network.hidden": "net_arch hidden_sizes",
         "replay.capacity": "buffer_size",

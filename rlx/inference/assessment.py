@@ -1,11 +1,11 @@
 """Measures a saved policy, on episodes that played no part in choosing it."""
 
-import dataclasses
 import json
 import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from rlx.analysis.atari_scores import human_normalised
 from rlx.analysis.statistics import mean
 from rlx.core.errors import UsageError, describe
 from rlx.core.streams import SEED_LIMIT, Streams
-from rlx.evaluation.episodes import Evaluator, as_evaluated
+from rlx.evaluation.episodes import as_evaluated
 from rlx.inference.off_screen import lacks_display
 from rlx.inference.policy import Policy
 from rlx.run.storage.archive import replacing
@@ -27,9 +27,17 @@ _VIDEO_WIDTH = 400
 _MOST_FRAMES_PER_SECOND = 25
 
 
-def assess(policy: Policy, **changes: Any) -> dict[str, Any]:
-    """Evaluate as the run did, but for `changes`, and keep the result beside the policy."""
-    evaluator: Evaluator = dataclasses.replace(policy.parts.evaluator, **changes)
+def evaluated_with(policy: Policy, **changes: Any) -> Policy:
+    """The same policy, under other evaluation settings. Drawing its actions, or not, gives it other files."""
+    parts = policy.parts
+    evaluator = replace(parts.evaluator, **changes)
+    mark = "" if evaluator.sample == parts.evaluator.sample else "_sampled" if evaluator.sample else "_greedy"
+    return replace(policy, parts=replace(parts, evaluator=evaluator), variant=policy.variant + mark)
+
+
+def assess(policy: Policy) -> dict[str, Any]:
+    """Evaluate it, and keep the result beside it."""
+    evaluator = policy.parts.evaluator
     with policy.in_use():
         evaluation = evaluator(policy.parts.algorithm.act, [policy.seed], _OCCASION)
     returns = evaluation.returns[0].reshape(evaluator.episodes, -1).mean(axis=1)  # Over any agents.
@@ -39,6 +47,8 @@ def assess(policy: Policy, **changes: Any) -> dict[str, Any]:
         "seed": policy.seed,
         "checkpoint": policy.which,
         "step": policy.step,
+        "sample": evaluator.sample,
+        "env": policy.parts.config.env,
         "mean": average,
         "low": low,
         "high": high,
@@ -48,12 +58,12 @@ def assess(policy: Policy, **changes: Any) -> dict[str, Any]:
         "returns": returns.tolist(),
     }
     with replacing(policy.file("eval", ".json")) as file:
-        file.write(json.dumps(result, indent=2).encode() + b"\n")
+        file.write(json.dumps(result, indent=2, default=str).encode() + b"\n")
     return result
 
 
 def record_video(policy: Policy) -> Path:
-    """Save a greedy episode, or its first two minutes, as a GIF. It starts as `assess`'s first does."""
+    """Save an episode, or its first two minutes, as a GIF. It starts as `assess`'s first does."""
     try:
         with warnings.catch_warnings(action="ignore"):
             return _record_video(policy)
@@ -73,7 +83,7 @@ def _record_video(policy: Policy) -> Path:
         def pictures() -> Iterator[Image.Image]:
             streams = Streams([policy.seed], "evaluation", _OCCASION, 0)
             simulator.reset({0: int(streams.integers(1, below=SEED_LIMIT)[0, 0])})
-            act = as_evaluated(policy.parts.algorithm.act, policy.task, streams)
+            act = as_evaluated(policy.parts.algorithm.act, policy.task, streams, policy.parts.evaluator.sample)
             for step in range(steps):
                 if step % skip == 0:
                     yield _shrunk(simulator.picture())

@@ -4,6 +4,7 @@ import logging
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,10 @@ from rlx.core.state import Stateful
 from rlx.core.types import Array
 from rlx.evaluation.episodes import NO_GAP
 from rlx.run.build import Parts
+from rlx.run.callback import Event, Run
+from rlx.run.callbacks import CallbackFailed, Callbacks
 from rlx.run.interrupts import Interrupted, Interrupts
+from rlx.run.logs.custom import CustomMetrics
 from rlx.run.logs.metrics import MetricsLog
 from rlx.run.logs.overview import Overview
 from rlx.run.logs.progress import Progress, Status
@@ -27,10 +31,17 @@ log = logging.getLogger(__name__)
 
 
 class Loop(Stateful):
-    saved = ("algorithm", "_process", "_status", "_metrics", "_done_at", "_episodes", "_seconds")
+    saved = ("algorithm", "_process", "_status", "_metrics", "_done_at", "_episodes", "_seconds", "_callbacks")
 
     def __init__(
-        self, parts: Parts, folder: RunFolder, process: ProcessState, progress: Progress, interrupts: Interrupts
+        self,
+        parts: Parts,
+        callbacks: Callbacks,
+        folder: RunFolder,
+        working_directory: Path,
+        process: ProcessState,
+        progress: Progress,
+        interrupts: Interrupts,
     ) -> None:
         self.algorithm = parts.algorithm
         self._config = config = parts.config
@@ -42,6 +53,8 @@ class Loop(Stateful):
         self._checkpoints = Checkpoints(folder.path)
         self._status = SeedStatus(folder, config.seed_list, self.algorithm, config.stop_at_return)
         self._metrics = MetricsLog(folder, config)
+        self._custom, self._callbacks = CustomMetrics(self._metrics), callbacks
+        callbacks.run = Run(config, self.algorithm, folder, working_directory, self._status, self._custom)
         self._overview = Overview(folder, config)
         self._done_at = {"log": 0, "eval": 0, "checkpoint": 0}  # The step at which each was last done.
         periods = (getattr(config, task).every for task in self._done_at)
@@ -49,6 +62,9 @@ class Loop(Stateful):
         self._episodes = np.zeros(config.seeds, np.int64)
         self._seconds = 0.0
         self._has_said_no_gap = False
+
+    def set_state(self, stored: Any) -> None:
+        super().set_state({"_callbacks": {}} | stored)  # An earlier release had none.
 
     def load_checkpoint(self) -> None:
         self._checkpoints.load(self)
@@ -62,7 +78,14 @@ class Loop(Stateful):
         self._clock = self._rate_clock = time.perf_counter()
         self._rate_work = self._work()
         try:
+            self._call_back("start", {})
             self._train()
+            if self._callbacks.listens_to("end"):
+                self._save("running")  # So that the last policies are on disk for it.
+                self._call_back("end", {})
+        except CallbackFailed:
+            self._save("running")
+            raise
         except Interrupted:
             log.info(f"Interrupted at step {self.algorithm.steps:,}.")
             return self._save("interrupted")
@@ -89,12 +112,11 @@ class Loop(Stateful):
                 self._log()
             if self._is_due("eval", is_last):
                 self._evaluate(active)
-                self._done_at["eval"] = algorithm.steps
             if is_last:
                 return
-            if self._status.all_reached:
+            if self._ends_early() or self._retire_seeds_that_are_done():
                 continue
-            self._retire_seeds_at_episode_budget()
+            self._custom.flush(algorithm.steps, active)
             if self._is_due("checkpoint"):
                 self._save("running")
             if self._overview.is_due():
@@ -111,12 +133,16 @@ class Loop(Stateful):
 
     def _fraction_done(self) -> float:
         config, active = self._config, self._status.active
-        if not active.any() or self.algorithm.has_converged or self._status.all_reached:
+        if not active.any() or self.algorithm.has_converged or self._ends_early():
             return 1.0
         by_steps = self.algorithm.steps / config.steps if config.steps else 0.0
         by_episodes = self._episodes[active].min() / config.episodes if config.episodes else 0.0
         by_time = self._tick() / (60 * config.minutes) if config.minutes and self.algorithm.steps else 0.0
         return max(by_steps, by_episodes, by_time)
+
+    def _ends_early(self) -> bool:
+        stopping = self._callbacks.stopping()
+        return self._status.all_reached or (stopping is not None and bool(stopping[self._status.active].all()))
 
     def _next_stop(self) -> int:
         steps, stop = self.algorithm.steps, self._config.budget or sys.maxsize
@@ -138,12 +164,24 @@ class Loop(Stateful):
         rate = (work - self._rate_work) / (now - self._rate_clock)
         self._rate_work, self._rate_clock = work, now
         timings = {"perf/steps_per_second": rate, "perf/seconds": self._tick()}
-        self._metrics.add(steps, {**self.algorithm.report(), **timings}, self._status.active)
+        logged = self._metrics.add(steps, {**self.algorithm.report(), **timings}, self._status.active)
         self._done_at["log"] = steps
+        self._call_back("log", logged)
+
+    def _call_back(self, event: Event, logged: dict[str, Array]) -> None:
+        self._custom.reserved.update(logged)
+        if self._callbacks.listens_to(event) and (logged or event in ("start", "end")):
+            start = time.perf_counter()
+            self._callbacks.call(event, logged)
+            self._rate_clock += time.perf_counter() - start
 
     def _evaluate(self, chosen: Array) -> None:
-        if not chosen.any():
-            return
+        logged = self._score(chosen) if chosen.any() else {}
+        if not (self._status.active & ~chosen).any():
+            self._done_at["eval"] = self.algorithm.steps
+        self._call_back("evaluation", logged)
+
+    def _score(self, chosen: Array) -> dict[str, Array]:
         steps, start = self.algorithm.steps, time.perf_counter()
         metrics = self.algorithm.evaluate(self._evaluator, self._config.seed_list, chosen, self._interrupts.check)
         is_broken = ~np.isfinite(metrics["eval/return"] + metrics.get("value/predicted", 0))
@@ -156,20 +194,25 @@ class Loop(Stateful):
         for seed_index in np.flatnonzero(chosen & is_broken).tolist():
             self._fail(seed_index, "evaluation met a non-finite observation, reward or value")
         chosen = chosen & self._status.active
-        self._metrics.add(steps, metrics, chosen)
+        logged = self._metrics.add(steps, metrics, chosen)
         self._status.score(metrics["eval/return"], chosen, steps, self._tick())
         shown = metrics["eval/return"][chosen][:MOST_SEED_FOLDERS]
         log.info(f"Step {steps:,}: eval/return " + " ".join(f"{x:.1f}" for x in shown))
+        return logged
 
-    def _retire_seeds_at_episode_budget(self) -> None:
-        """Seeds use up an episode budget at different steps, and each ends with its own evaluation."""
-        if self._config.episodes is None or self._config.unit == "episodes":
-            return
-        spent = self._status.active & (self._episodes >= self._config.episodes)
+    def _retire_seeds_that_are_done(self) -> bool:
+        """At different steps, seeds use up an episode budget or are told to stop. Each has its own last evaluation."""
+        done = self._callbacks.stopping()
+        if self._config.episodes is not None and self._config.unit != "episodes":
+            done = (self._episodes >= self._config.episodes) | (False if done is None else done)
+        if done is None or not (done := done & self._status.active).any():
+            return False
         if self._done_at["eval"] < self.algorithm.steps:
-            self._evaluate(spent)
-        for seed_index in np.flatnonzero(spent).tolist():
+            self._evaluate(done)
+        self._custom.flush(self.algorithm.steps, self._status.active)
+        for seed_index in np.flatnonzero(done).tolist():
             self._retire(seed_index)
+        return True
 
     def _fail(self, seed_index: int, cause: str) -> None:
         if self._status.active[seed_index]:
@@ -184,6 +227,7 @@ class Loop(Stateful):
     def _save(self, status: str) -> list[dict[str, Any]]:
         steps = self._done_at["checkpoint"] = self.algorithm.steps
         self._tick()
+        self._custom.flush(steps, self._status.active)
         self._status.keep("last", self._status.active, steps)
         if status == "finished" and (table := self.algorithm.value_table()):
             write_values(table, self._evaluator.task, self._config.seed_list, self._folder, self._metrics, steps)
@@ -213,6 +257,7 @@ class Loop(Stateful):
                 "best_return": best if np.isfinite(best := float(status_of.best_return[seed_index])) else None,
                 "best_step": int(status_of.steps["best"][seed_index]),
                 "reached": status_of.reached_by(seed_index),
+                "stopped": self._callbacks.run.stops[seed_index],
                 "latest": latest[seed_index],
             }
             for seed_index, (seed, failure) in enumerate(zip(self._config.seed_list, status_of.failures, strict=True))

@@ -11,8 +11,9 @@ import numpy as np
 from rlx.algorithms.base import Algorithm
 from rlx.core.state import Stateful, restore
 from rlx.core.types import Array
-from rlx.run.storage.archive import replacing, write_archive
+from rlx.run.storage.archive import replacing
 from rlx.run.storage.folder import RunFolder, Which, policy_file_name
+from rlx.run.storage.policies import StoredPolicy, write_policies
 
 
 @dataclass
@@ -94,13 +95,35 @@ class SeedStatus(Stateful):
         for folder, seed_indices in self._folders.items():
             kinds: list[Which] = ["last", "best"]
             for which in kinds if np.isfinite(self.best_return[seed_indices]).any() else kinds[:1]:
-                content = {
-                    "seeds": [self._seeds[seed_index] for seed_index in seed_indices],
-                    "steps": self.steps[which][seed_indices].tolist(),
-                    "network": {name: array[seed_indices] for name, array in self._policies[which].items()},
-                    "attributes": [self._attributes.trees[which][seed_index] for seed_index in seed_indices],
-                }
-                write_archive(folder / policy_file_name(which), content)
+                write_policies(
+                    folder / policy_file_name(which),
+                    [self._seeds[seed_index] for seed_index in seed_indices],
+                    self.steps[which][seed_indices].tolist(),
+                    {name: array[seed_indices] for name, array in self._policies[which].items()},
+                    [self._attributes.trees[which][seed_index] for seed_index in seed_indices],
+                )
+
+    def current_policy(self, seed_index: int, name: str = "current") -> StoredPolicy:
+        """A copy. That of a seed that has stopped is its last."""
+        if self.active[seed_index]:
+            step, attributes = self._algorithm.steps, self._algorithm.get_policy_attributes(seed_index)
+            weights = {key: tensor[seed_index].numpy(force=True) for key, tensor in self._live.items()}
+        else:
+            step, attributes = int(self.steps["last"][seed_index]), self._attributes.trees["last"][seed_index]
+            weights = {key: array[seed_index] for key, array in self._policies["last"].items()}
+        folder = next(folder for folder, seed_indices in self._folders.items() if seed_index in seed_indices)
+        return StoredPolicy(self._seeds[seed_index], step, name, folder, *copy.deepcopy((weights, attributes)))
+
+    def write_current_policies(self, name: str) -> None:
+        for folder, seed_indices in self._folders.items():
+            policies = [self.current_policy(seed_index, name) for seed_index in seed_indices]
+            write_policies(
+                folder / policy_file_name(name),
+                [policy.seed for policy in policies],
+                [policy.step for policy in policies],
+                {key: np.stack([policy.weights[key] for policy in policies]) for key in self._live},
+                [policy.attributes for policy in policies],
+            )
 
     def write_files(self, files_of: Callable[[int], dict[str, bytes]]) -> None:
         for folder, seed_indices in self._folders.items():

@@ -1,8 +1,8 @@
 """Starting and resuming a run. All that can be refused is refused before anything is written."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +10,12 @@ from rlx.config.schema import Config
 from rlx.core.errors import Halted, UsageError, describe
 from rlx.core.imports import importing_from
 from rlx.run.build import Parts, build
+from rlx.run.callbacks import Callbacks
 from rlx.run.changes import apply_changes, for_this_machine, kept_horizons, refuse_budget_below
+from rlx.run.init import initialise
 from rlx.run.interrupts import Interrupts
 from rlx.run.logs.progress import Progress
+from rlx.run.logs.trackers import check_trackers, tracking
 from rlx.run.loop import Loop
 from rlx.run.process_state import ProcessState
 from rlx.run.result import RunResult
@@ -26,17 +29,19 @@ from rlx.run.storage.folder import (
     run_name,
     sole_writer,
 )
-from rlx.run.watched_loop import WatchedLoop, Watcher
 
 log = logging.getLogger("rlx")
 
 _AFTER_A_FULL_DISK = "The last checkpoint is intact. Free some space, then continue with rlx resume."
 
 
-def start_run(config: Config, progress: Progress) -> RunResult:
+def start_run(config: Config, progress: Progress, callbacks: Iterable[Any] = ()) -> RunResult:
+    """`callbacks` are called after those that the config names."""
     check_unused(config.run_dir)
+    check_trackers(config)
     with importing_from(Path.cwd()):
         parts = build(config)
+        hooks, remark = Callbacks(parts.config, callbacks), initialise(parts)
         check_disk(config.run_dir, parts.disk_needed)
         with _started(parts) as process:
             folder = RunFolder(create_folder(config.run_dir, run_name(config)))
@@ -44,11 +49,11 @@ def start_run(config: Config, progress: Progress) -> RunResult:
                 if folder.config_file.exists():
                     raise UsageError(f"Another run has just taken {folder.path}. Choose another run_dir.")
                 folder.write_config(parts.config, Path.cwd())
-                return _run(parts, folder, Path.cwd(), process, progress)
+                return _run(parts, hooks, folder, Path.cwd(), process, progress, [remark])
 
 
 def resume_run(
-    path: Path, changes: dict[str, Any], progress: Progress, cores: int | None = None, watcher: Watcher | None = None
+    path: Path, changes: dict[str, Any], progress: Progress, cores: int | None = None, callbacks: Iterable[Any] = ()
 ) -> RunResult:
     """Go on from the newest checkpoint or, where there is none yet, from the start."""
     folder = RunFolder(path)
@@ -59,13 +64,19 @@ def resume_run(
         result = RunResult(path, folder.summaries(config.seed_list))
         if result.is_over and config == stored:
             progress.say(f"{path} has nothing left to do. To extend it, raise steps=.")
+            if config.log.to:
+                with _logging_to(folder, progress), tracking(folder, config, working_directory):
+                    pass  # They are sent whatever they have missed.
             return result
+        check_trackers(config)
         (checkpoints := Checkpoints(path)).refuse_if_deleted()
         with importing_from(working_directory):
             parts = build(for_this_machine(config), cores)
+            hooks = Callbacks(parts.config, callbacks)
+            remarks = [None if checkpoints.exist() else initialise(parts), kept_horizons(stored, config)]
             with _started(parts) as process:
                 check_disk(config.run_dir, parts.disk_needed - checkpoints.nbytes())
-                return _run(parts, folder, working_directory, process, progress, kept_horizons(stored, config), watcher)
+                return _run(parts, hooks, folder, working_directory, process, progress, remarks)
 
 
 @contextmanager
@@ -77,28 +88,29 @@ def _started(parts: Parts) -> Iterator[ProcessState]:
 
 def _run(
     parts: Parts,
+    callbacks: Callbacks,
     folder: RunFolder,
     working_directory: Path,
     process: ProcessState,
     progress: Progress,
-    remark: str | None = None,
-    watcher: Watcher | None = None,
+    remarks: list[str | None],
 ) -> RunResult:
     config = parts.config
     with explaining_write_errors(folder.path, _AFTER_A_FULL_DISK), _logging_to(folder, progress):
         interrupts = Interrupts()
-        arguments = parts, folder, process, progress, interrupts
-        loop = WatchedLoop(watcher, *arguments) if watcher else Loop(*arguments)
+        loop = Loop(parts, callbacks, folder, working_directory, process, progress, interrupts)
         loop.load_checkpoint()
         refuse_budget_below(parts.algorithm.steps, config, slack=parts.algorithm.stride)
-        with interrupts:
+        # The trackers end last, so that Ctrl-C need not wait for them.
+        with ExitStack() as trackers, interrupts:
             loop.open()  # First, so that a longer budget never stands beside summaries that say `finished`.
             folder.write_config(config, working_directory)
             folder.error_file.unlink(missing_ok=True)
-            for line in filter(None, (_headline(parts, folder), remark)):
+            for line in filter(None, (_headline(parts, folder), *remarks)):
                 log.info(line)
                 progress.say(line)
             log.info(f"Overrides: {' '.join(config.overrides) or 'none'}")
+            trackers.enter_context(tracking(folder, config, working_directory))
             result = _run_loop(loop, folder)
     return result if result.is_over or result.error else RunResult(folder.path, result.summaries, interrupts.received)
 

@@ -1,17 +1,18 @@
 """Running one job of a sweep, such that its failure is on disk and stops no other."""
 
 import traceback
+from collections.abc import Iterable
+from typing import Any
 
 from rlx.run.logs.progress import Progress
 from rlx.run.result import RunResult
 from rlx.run.storage.folder import FolderInUse, RunFolder
 from rlx.run.training import resume_run
-from rlx.run.watched_loop import Watcher
 
 
-def run_job(folder: RunFolder, progress: Progress, cores: int, watcher: Watcher | None = None) -> RunResult:
+def run_job(folder: RunFolder, progress: Progress, cores: int, callbacks: Iterable[Any] = ()) -> RunResult:
     try:
-        result = resume_run(folder.path, {}, progress, cores, watcher)
+        result = resume_run(folder.path, {}, progress, cores, callbacks)
         if result.error:
             raise result.error
     except FolderInUse:

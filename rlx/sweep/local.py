@@ -7,13 +7,15 @@ import time
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
 from multiprocessing.connection import wait
 from typing import Any
 
+import numpy as np
 import torch
 
 from rlx.core.machine import available_memory, usable_cores
+from rlx.core.types import Array
+from rlx.run.callback import Callback, Run
 from rlx.run.interrupts import Interrupts
 from rlx.run.logs.progress import Progress, Status
 from rlx.run.storage.folder import RunFolder
@@ -97,13 +99,23 @@ def _answer(job: _Running, jobs: JobQueue) -> None:
         job.line.close()
 
 
-def _ask(line: Any, evaluation: int, value: float) -> bool:
-    """The job waits for the answer, so where a trial is pruned does not depend on the clock."""
-    try:
-        line.send((evaluation, value))
-        return line.recv()
-    except EOFError, ConnectionError:  # The sweep has died.
-        return True
+class _Pruning(Callback):
+    """Asks the sweep whether a trial is worth going on with. It waits for the answer, so no clock decides that."""
+
+    def __init__(self, line: Any) -> None:
+        self._line = line
+
+    def on_evaluation(self, run: Run) -> None:
+        every = run.config.eval.every
+        if isinstance(every, int) and 0 < every <= run.step and self._ask(run.step // every, run.latest["eval/return"]):
+            signal.raise_signal(signal.SIGTERM)  # A pruned trial is left unfinished, and never scored as a whole one.
+
+    def _ask(self, evaluation: int, returns: Array) -> bool:
+        try:
+            self._line.send((evaluation, float(np.nanmean(returns))))
+            return self._line.recv()
+        except EOFError, ConnectionError:  # The sweep has died.
+            return True
 
 
 class _SharedProgress(Progress):
@@ -131,7 +143,7 @@ def _work(folder: RunFolder, cores: int, gpu: str | None, stop_request: Any, lin
     if gpu is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu
     threading.Thread(target=_stop_when_asked, args=[stop_request], daemon=True).start()
-    run_job(folder, _SharedProgress(*shared), cores, partial(_ask, line) if line else None)
+    run_job(folder, _SharedProgress(*shared), cores, [_Pruning(line)] if line else [])
 
 
 def _stop_when_asked(request: Any) -> None:

@@ -19,6 +19,9 @@ from rlx.core.errors import UsageError
 from rlx.core.imports import importing_from
 from rlx.core.machine import assuming_memory
 from rlx.run.build import build, choose_device
+from rlx.run.callbacks import Callbacks
+from rlx.run.init import initialise
+from rlx.run.logs.trackers import check_trackers
 from rlx.run.storage.folder import SWEEP_FILE, RunFolder, read_yaml, safe_name, sole_writer, write_yaml
 from rlx.run.storage.migrations import FORMAT
 
@@ -133,10 +136,13 @@ def check_job(overrides: Sequence[str], label: str, catalog: Catalog, launcher: 
     promised = (launcher["settings"].get("mem_gb") or 0) * 2**30 if launcher else 0
     try:
         config = check_config(compose(overrides, catalog))
+        check_trackers(config)
         if launcher is None:
             choose_device(config.device)
         with importing_from(Path.cwd()), assuming_memory(promised):
             parts = build(config.model_copy(update={"device": "cpu"}))
+            Callbacks(parts.config)
+            initialise(parts)
     except UsageError as error:
         raise UsageError(f"In the job {label}: {error}" if label else str(error)) from error
     # `auto` is left for the machine that runs the job to decide.

@@ -19,6 +19,7 @@ from rlx.core.imports import import_extra
 from rlx.run.changes import apply_changes, kept_horizons, refuse_budget_below
 from rlx.run.logs.overview import view_command
 from rlx.run.logs.progress import Progress
+from rlx.run.logs.trackers import check_trackers, tracker_warnings
 from rlx.run.storage.checkpoints import Checkpoints
 from rlx.run.storage.folder import (
     SWEEP_FILE,
@@ -96,9 +97,12 @@ def _reopen(sweep: Sweep, folders: list[RunFolder], changes: dict[str, Any], pro
     for folder in folders:
         config, working_directory = folder.read_config()
         changed, result = apply_changes(config, changes), result_of(folder)
-        if result.is_over and all(getattr(changed, key) == getattr(config, key) for key in ENDINGS):
+        owes_trackers = changed.log.to and (changed.log.to != config.log.to or tracker_warnings(folder))
+        is_same = all(getattr(changed, key) == getattr(config, key) for key in (*ENDINGS, "callbacks"))
+        if result.is_over and is_same and not owes_trackers:
             continue
         Checkpoints(folder.path).refuse_if_deleted()
+        check_trackers(changed)
         if changed.budget and config.budget and changed.budget < config.budget:
             done = "episodes" if config.unit == "episodes" else "steps"
             refuse_budget_below(max(summary.get(done, 0) for summary in result.summaries), changed)

@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 import rlx
 
-from helpers import QUICK_ALPHAZERO, QUICK_TEAM, train
+from helpers import QUICK_ALPHAZERO, QUICK_ON_POLICY, QUICK_TEAM, curve, train
 
 
 class Corridor(gymnasium.Env):
@@ -86,6 +86,20 @@ def test_another_mdp_file_is_not_taken_for_an_edited_one(cli):
         )
     run = train("algo=value_iteration", "env=mdp", "env.file=old.yaml", base=["device=cpu"]).path
     assert "Return:  4" in cli("eval", run, "env.file=new.yaml", "video=false")[1]
+
+
+def test_sampling_is_a_setting_of_a_run_and_of_rlx_eval(run, cli):
+    assert "has none" in cli("eval", run, "sample=true")[1]
+    drawn, likeliest = (
+        train("algo=ppo", "steps=32", "eval.episodes=8", f"eval.sample={sample}", base=QUICK_ON_POLICY).path
+        for sample in (True, False)
+    )
+    assert curve(drawn, "eval/return") != curve(likeliest, "eval/return")
+    for folder, change in ((drawn, "episodes=8"), (likeliest, "sample=true"), (likeliest, "episodes=8")):
+        assert cli("eval", folder, change, "video=false")[0] == 0
+    files = (drawn / "seed_0/eval_last.json", *sorted(likeliest.glob("seed_0/eval_*")))
+    first, plain, sampled = (json.loads(file.read_text())["returns"] for file in files)
+    assert first == sampled != plain
 
 
 @pytest.mark.slow

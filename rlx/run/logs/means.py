@@ -1,6 +1,5 @@
 """The mean over seeds of every logged curve, from the seeds' metrics.csv."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,7 +8,7 @@ import numpy as np
 
 from rlx.core.errors import UsageError
 from rlx.core.types import Array
-from rlx.run.logs.metrics_file import HEADER, HEADER_OF_MEANS, read_rows
+from rlx.run.logs.metrics_file import HEADER, HEADER_OF_MEANS, read_columns
 from rlx.run.storage.folder import METRICS_FILE, MOST_SEED_FOLDERS, RunFolder
 
 
@@ -45,7 +44,7 @@ def read_means(runs: Iterable[tuple[RunFolder, list[dict[str, Any]]]]) -> Means:
             if len(summaries) > MOST_SEED_FOLDERS:
                 return _logged_means(folder)
             # Where runs overlap, a seed is one sample.
-            if (seed := summaries[index]["seed"]) not in seeds and (curves := _read(folder, HEADER, [1, 3])):
+            if (seed := summaries[index]["seed"]) not in seeds and (curves := _read(folder, HEADER, "step", "value")):
                 seeds[seed] = _Seed(summaries[index]["status"], curves)
     tags = dict.fromkeys(tag for seed in seeds.values() for tag in seed.curves)
     means = {tag: _mean(tag, [seed for seed in seeds.values() if tag in seed.curves]) for tag in tags}
@@ -69,20 +68,18 @@ def _mean(tag: str, seeds: list[_Seed]) -> Mean:
 
 def _logged_means(folder: Path) -> Means:
     curves, seeds = {}, dict[int, int]()
-    for tag, (steps, values, errors, counts) in _read(folder, HEADER_OF_MEANS, [1, 3, 4, 0]).items():
+    tables = _read(folder, HEADER_OF_MEANS, "step", "value", "standard_error", "seeds")
+    for tag, (steps, values, errors, counts) in tables.items():
         curves[tag] = Mean(steps.astype(int), values, np.nan_to_num(errors))
         for step, count in zip(curves[tag].steps.tolist(), counts.tolist(), strict=True):
             seeds[step] = max(seeds.get(step, 0), int(count))
     return Means(curves, dict(sorted(seeds.items())))
 
 
-def _read(folder: Path, header: list[str], columns: list[int]) -> dict[str, Array]:
-    """These columns of each tag's rows, by step. A damaged file has none, so that it stops no other job."""
-    rows = defaultdict(list)
+def _read(folder: Path, header: list[str], *names: str) -> dict[str, Array]:
+    """These columns of each tag's rows. A damaged file has none, so that it stops no other job."""
     try:
-        for row in read_rows(folder / METRICS_FILE, header):
-            rows[row[2]].append(row)
-        tables = {tag: np.array([[float(row[c]) for row in own] for c in columns]) for tag, own in rows.items()}
-    except UsageError, ValueError:
+        tables = read_columns(folder / METRICS_FILE, header)
+    except UsageError:
         return {}
-    return {tag: table[:, np.argsort(table[0], kind="stable")] for tag, table in tables.items()}
+    return {tag: np.array([columns[name] for name in names]) for tag, columns in tables.items()}

@@ -3,14 +3,14 @@
 import math
 import os
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from rlx.config.schema import Config, flatten
+from rlx.config.schema import Config
 from rlx.core.state import Stateful
 from rlx.core.types import Array, Metrics
 from rlx.run.logs import events
+from rlx.run.logs.hyperparameters import hyperparameters
 from rlx.run.logs.metrics_file import HEADER, HEADER_OF_MEANS, read_rows, write_rows
 from rlx.run.storage.folder import METRICS_FILE, RunFolder
 
@@ -45,22 +45,25 @@ class MetricsLog(Stateful):
             rows = [row for row in tables[folder] if int(row[1]) <= step]
             self._already_written |= {(folder, step, row[2]) for row in rows if int(row[1]) == step}
             write_rows(folder / METRICS_FILE, self._header, rows)
-            self.event_files[folder] = events.EventFile(folder, self._hyperparameters(seed_indices[0]))
+            self.event_files[folder] = events.EventFile(
+                folder, hyperparameters(self._config, self._seeds[seed_indices[0]])
+            )
 
-    def add(self, step: int, given: Metrics, included: Array) -> None:
-        """Log the included seeds, but for their NaNs."""
+    def add(self, step: int, given: Metrics, included: Array) -> dict[str, Array]:
+        """Log the included seeds, but for their NaNs. Returns what was logged, with NaN for the rest."""
         metrics = {tag: np.where(included & np.isfinite(values), values, np.nan) for tag, values in given.items()}
         metrics = {tag: values for tag, values in metrics.items() if not np.isnan(values).all()}
         for tag, values in metrics.items():
             self.latest[tag] = np.where(np.isnan(values), self.latest.get(tag, np.nan), values)
         if self._is_aggregate:
             self._add_means(step, metrics)
-            return
+            return metrics
         columns = {tag: values.tolist() for tag, values in metrics.items()}
         for folder, (seed_index,) in self._folders.items():
             scalars = {tag: values[seed_index] for tag, values in columns.items() if not math.isnan(values[seed_index])}
             lines = [f"{self._seeds[seed_index]},{step},{tag},{value:.9g}\n" for tag, value in scalars.items()]
             self._write(folder, step, lines, scalars)
+        return metrics
 
     def _add_means(self, step: int, metrics: dict[str, Array]) -> None:
         lines, scalars = [], {}
@@ -98,10 +101,3 @@ class MetricsLog(Stateful):
 
     def _name(self, file: Path) -> str:
         return file.relative_to(self._root).as_posix()
-
-    def _hyperparameters(self, seed_index: int) -> dict[str, Any]:
-        settings = flatten(
-            self._config.model_dump(exclude={"names", "overrides", "automatic", "run_dir", "log", "checkpoint"})
-        )
-        shown = {key: value for key, value in settings.items() if not key.endswith("_target_")}
-        return self._config.names | shown | {"seed": self._seeds[seed_index]}

@@ -1,9 +1,13 @@
 """metrics.csv, which people open in editors and spreadsheets, and save again."""
 
 import csv
+from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
+
 from rlx.core.errors import UsageError
+from rlx.core.types import Array
 from rlx.run.storage.archive import replacing
 
 HEADER = ["seed", "step", "tag", "value"]
@@ -24,9 +28,19 @@ def read_rows(path: Path, header: list[str]) -> list[list[str]]:
     return rows
 
 
+def read_columns(path: Path, header: list[str]) -> dict[str, dict[str, Array]]:
+    """For each tag, its other columns by their names, in the order of the steps."""
+    rows_by_tag = defaultdict(list)
+    for row in read_rows(path, header):
+        rows_by_tag[row.pop(2)].append(list(map(float, row)))
+    names = [name for name in header if name != "tag"]
+    tables = {tag: np.array(sorted(rows, key=lambda row: row[1])).T.copy() for tag, rows in rows_by_tag.items()}
+    return {tag: dict(zip(names, table, strict=True)) for tag, table in tables.items()}
+
+
 def _is_whole(row: list[str], header: list[str]) -> bool:
     try:
-        int(row[0]), int(row[1]), float(row[3])
+        int(row[0]), int(row[1]), float(row[3]), float(row[-1])
     except ValueError, IndexError:
         return False
     return len(row) == len(header)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from rlx.config.catalog import GROUPS
-from rlx.config.schema import Config, flatten
+from rlx.config.schema import Config, flatten, split_overrides
 from rlx.core.errors import UsageError
 from rlx.run.storage.folder import (
     MOST_SEED_FOLDERS,
@@ -118,8 +118,7 @@ class Place:
 def _typed(overrides: list[str]) -> dict[str, str]:
     """The first value of each key, since `rlx resume` adds its changes at the end."""
     typed: dict[str, str] = {}
-    for line in overrides:
-        key, _, text = line.lstrip("+").partition("=")
+    for key, text in split_overrides(overrides):
         typed.setdefault(key, text)
     return typed
 

@@ -59,9 +59,12 @@ class Checkpoints:
         if damage:
             raise UsageError(f"{damage[0]} There is no older checkpoint. {_NOTHING_LOST}")
 
+    def exist(self) -> bool:
+        return bool(self._whole_files())
+
     def refuse_if_deleted(self) -> None:
         """Policies are written only after a checkpoint. Starting again from step 0 would overwrite them."""
-        if not self._whole_files() and any(self._folder.parent.glob(f"seed*/{policy_file_name('last')}")):
+        if not self.exist() and any(self._folder.parent.glob(f"seed*/{policy_file_name('last')}")):
             raise UsageError(f"{self._folder} has no checkpoint any more, so the run cannot go on. {_NOTHING_LOST}")
 
     def nbytes(self) -> int:

@@ -62,6 +62,10 @@ class RunFolder:
     def error_file(self) -> Path:
         return self.path / "error.txt"
 
+    @property
+    def trackers(self) -> Path:
+        return self.path / "trackers"
+
     def summaries(self, seeds: list[int]) -> list[dict[str, Any]]:
         """What each seed's summary.json says. A seed with no readable one has the status `missing`."""
         found: dict[int, dict[str, Any]] = {}

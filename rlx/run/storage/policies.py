@@ -75,16 +75,10 @@ def _read_file(folder: Path, seeds: list[int], which: str) -> dict[int, StoredPo
     return found
 
 
-def write_policies(policies: Sequence[StoredPolicy]) -> None:
-    """Into one file, so they are the seeds of one folder."""
-    first = policies[0]
-    content = {
-        "seeds": [policy.seed for policy in policies],
-        "steps": [policy.step for policy in policies],
-        "network": {name: np.stack([policy.weights[name] for policy in policies]) for name in first.weights},
-        "attributes": [policy.attributes for policy in policies],
-    }
-    write_archive(first.folder / policy_file_name(first.which), content)
+def write_policies(
+    file: Path, seeds: list[int], steps: list[int], weights: dict[str, Array], attributes: list[dict[str, Any]]
+) -> None:
+    write_archive(file, {"seeds": seeds, "steps": steps, "network": weights, "attributes": attributes})
 
 
 def as_on_disk(tree: Any) -> Any:
