@@ -67,7 +67,7 @@ def _read_file(folder: Path, seeds: list[int], which: str) -> dict[int, StoredPo
         names = [named[1] for path in folder.glob("*.npz") if (named := _FILE_NAME.fullmatch(path.name))]
         raise UsageError(f"{folder} has no checkpoint={which}. {did_you_mean(which, {'last', 'best', *names})}")
     with read_archive(file, "policy") as stored:
-        content, found = restore(None, stored), {}
+        content, found = restore(None, stored), dict[int, StoredPolicy]()
         for seed in seeds:
             row = content["seeds"].index(seed)
             weights = {name: array[row] for name, array in content["network"].items()}
