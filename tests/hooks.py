@@ -1,6 +1,7 @@
 """Callbacks, as users write them."""
 
 import random
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -48,6 +49,11 @@ class CannotStart(rlx.Callback):
 
 def draws(run):
     run.log("my/draw", random.random() + np.random.rand() + torch.rand(()))
+
+
+def dies(run):
+    if run.step >= 500 and Path("broken").exists():
+        signal.raise_signal(signal.SIGKILL)
 
 
 def stops(run, at=160):

@@ -1,5 +1,6 @@
 """`init=RUN`: a new run starts from the weights in another's policy files."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -82,14 +83,15 @@ def _part_of(name: str) -> str:
 
 
 def _parts_left_fresh(given: Shapes, needed: Shapes, algorithm: Algorithm) -> set[str]:
-    """The policy does without these: a critic of another make, and a further network that the source lacks."""
+    """The policy does without these: a critic of another make, a twin of Q, and a network that the source lacks."""
     names: defaultdict[str, list[set[str]]] = defaultdict(lambda: [set(), set()])
     for side, shapes in enumerate((given, needed)):
         for name in shapes:
             names[_part_of(name)][side].add(name)
     further = [] if isinstance(algorithm, ActsForAgents) else list(algorithm.policy_networks())[1:]
     critic = {_CRITIC} if names[_CRITIC][0] != names[_CRITIC][1] else set()
-    return critic | {network for network in further if network in names and not names[network][0]}
+    twins = {part for part, sides in names.items() if re.fullmatch(r"q\d+", part) and not all(sides)}
+    return critic | twins | {network for network in further if network in names and not names[network][0]}
 
 
 def _without(shapes: Shapes, parts: set[str]) -> Shapes:

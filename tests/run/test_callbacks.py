@@ -93,7 +93,7 @@ def test_a_seed_that_is_stopped_between_evaluations_gets_one_of_its_own():
     assert [list(curve(result.path, "eval/return", seed)) for seed in (0, 1)] == [[4], [320, 640]]
 
 
-@pytest.mark.parametrize("event", slow_but(["evaluation", "end"], ["start", "log", "evaluation", "end"]))
+@pytest.mark.parametrize("event", slow_but(["evaluation"], ["start", "log", "evaluation", "end"]))
 def test_a_callback_that_raises_loses_nothing(event, cli):
     settings = (*QUICK, *SMALL, f"callbacks=[{{_target_:hooks:Breaks,event:{event}}},hooks:Counts]")
     Path("broken").touch()

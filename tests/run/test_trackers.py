@@ -11,7 +11,7 @@ import pytest
 
 import rlx
 
-from helpers import QUICK, curve, horizons, summary, train
+from helpers import QUICK, curve, finish, horizons, start, summary, train
 
 SMALL = ("network.hidden=[8]", "compile=eager", "algo.train_every=32")
 
@@ -97,6 +97,18 @@ def test_each_seed_is_one_run_of_each_tracker_across_a_resume(cli, monkeypatch, 
 
 
 @pytest.mark.slow
+def test_a_run_that_is_killed_and_resumed_sends_each_step_once(cli):
+    pytest.importorskip("mlflow")
+    settings = ("algo=q_learning", "env=frozen_lake", "steps=1000", "log.every=100", "checkpoint.every=300")
+    Path("broken").touch()
+    assert finish(start("train", *settings, "callbacks=[hooks:dies]", "log.to=mlflow", "run_dir=run"))[0] == -9
+    Path("broken").unlink()
+    assert cli("resume", "run")[0] == 0
+    assert mlflow_curve("run seed 0", "train/epsilon") == list(curve("run", "train/epsilon").items())
+    assert in_mlflow("select status from runs") == [("FINISHED",)]
+
+
+@pytest.mark.slow
 def test_a_finished_sweep_is_sent_afterwards(cli):
     pytest.importorskip("mlflow")
     assert cli("train", "-m", *QUICK, *SMALL, "algo.lr=0.1,0.2", "run_dir=sweep")[0] == 0
@@ -120,7 +132,7 @@ def test_a_store_that_is_damaged_gets_the_rows_later(cli, monkeypatch):
 @pytest.mark.parametrize(
     ("code", "cause"),
     [
-        ("raise ConnectionError('no route')", "ConnectionError: no route"),
+        pytest.param("raise ConnectionError('no route')", "ConnectionError: no route", marks=pytest.mark.slow),
         ("import time; time.sleep(1000)", "it gave no answer in 1 seconds"),
         pytest.param("import os; os.abort()", "status -6", marks=pytest.mark.slow),
     ],
