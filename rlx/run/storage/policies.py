@@ -51,7 +51,7 @@ def read_policies(run: RunFolder, config: Config, seeds: Sequence[int], which: s
     own = config.seed_list
     for seed in set(seeds) - set(own):
         raise UsageError(f"{run.path} has no seed={seed}. Its seeds are {own[0]} to {own[-1]}.")
-    found = {}
+    found: dict[int, StoredPolicy] = {}
     for folder, seed_indices in run.seed_folders(own).items():
         if wanted := sorted({own[index] for index in seed_indices}.intersection(seeds)):
             found |= _read_file(folder, wanted, which)
@@ -67,7 +67,7 @@ def _read_file(folder: Path, seeds: list[int], which: str) -> dict[int, StoredPo
         names = [named[1] for path in folder.glob("*.npz") if (named := _FILE_NAME.fullmatch(path.name))]
         raise UsageError(f"{folder} has no checkpoint={which}. {did_you_mean(which, {'last', 'best', *names})}")
     with read_archive(file, "policy") as stored:
-        content, found = restore(None, stored), dict[int, StoredPolicy]()
+        content, found = restore(None, stored), {}
         for seed in seeds:
             row = content["seeds"].index(seed)
             weights = {name: array[row] for name, array in content["network"].items()}
