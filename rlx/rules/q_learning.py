@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 LossKind = Literal["huber", "squared"]
-Dueling = Literal["mean", "max"]
+Dueling = Literal["mean", "max", "uncentred"]
 
 
 def value_of(q: Tensor, action: Tensor) -> Tensor:
@@ -39,10 +39,11 @@ def vote(q: Tensor, action_mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
     return greedy(mean, votes == votes.amax(-1, keepdim=True))[0], greedy(mean, action_mask)[1]
 
 
-def td_loss(prediction: Tensor, target: Tensor, kind: LossKind) -> Tensor:
-    """δ² or, for Huber, δ²/2 within ±1 and |δ| − ½ beyond."""
-    loss = functional.huber_loss if kind == "huber" else functional.mse_loss
-    return loss(prediction, target, reduction="none")
+def td_loss(prediction: Tensor, target: Tensor, kind: LossKind, kappa: float = 1.0) -> Tensor:
+    """δ² or, for Huber, δ²/2 within ±κ and κ(|δ| − κ/2) beyond."""
+    if kind == "huber":
+        return functional.huber_loss(prediction, target, reduction="none", delta=kappa)
+    return functional.mse_loss(prediction, target, reduction="none")
 
 
 def margin_loss(q: Tensor, expert_action: Tensor, margin: float) -> Tensor:
@@ -52,6 +53,11 @@ def margin_loss(q: Tensor, expert_action: Tensor, margin: float) -> Tensor:
 
 
 def dueling_q(value: Tensor, advantage: Tensor, form: Dueling) -> Tensor:
-    """Q = V + A − mean A, or − max A (Wang et al., 2016). `value` has a last axis of size 1."""
+    """Q = V + A − mean A, or − max A (Wang et al., 2016). `value` has a last axis of size 1.
+
+    Uncentred, Q = V + A, which leaves V and A free to drift in opposite directions.
+    """
+    if form == "uncentred":
+        return advantage + value
     baseline = advantage.mean(-1, keepdim=True) if form == "mean" else advantage.amax(-1, keepdim=True)
     return advantage + (value - baseline)

@@ -56,6 +56,7 @@ def onnx_inputs(observations):
 )
 def test_each_kind_of_space_is_learned_and_exported(kind, network, cli):
     learning = ("algo.n_step=2", "replay=prioritized", "algo.lr=2e-3", "algo.batch_size=16", "network.hidden=[32]")
+    learning += ("algo.normalise_returns=false",)  # Outputs need then grow to 1, in these few updates.
     result = train(
         *probe("Guess"), f"env.kwargs.kind={kind}", f"network={network}", *learning, "steps=1200", "eval.episodes=20"
     )

@@ -138,7 +138,14 @@ def test_losses(kind, expected):
     assert td_loss(torch.tensor([1.5, -2.0]), torch.ones(2), kind).tolist() == expected
 
 
-@pytest.mark.parametrize(("form", "expected"), [("mean", [[8, 9, 13], [1, 1, 1]]), ("max", [[5, 6, 10], [1, 1, 1]])])
+def test_hubers_loss_turns_linear_at_kappa():
+    assert td_loss(torch.tensor([2.5, -4.0]), torch.ones(2), "huber", 2).tolist() == [1.125, 8]
+
+
+@pytest.mark.parametrize(
+    ("form", "expected"),
+    [("mean", [[8, 9, 13], [1, 1, 1]]), ("max", [[5, 6, 10], [1, 1, 1]]), ("uncentred", [[11, 12, 16], [51, 51, 51]])],
+)
 def test_dueling_forms(form, expected):
     advantage = torch.tensor([[1.0, 2.0, 6.0], [50.0, 50.0, 50.0]])
     assert dueling_q(torch.tensor([[10.0], [1.0]]), advantage, form).tolist() == expected

@@ -1,14 +1,18 @@
 # @package _global_
 algo:
+  normalise_observations: false
+  normalise_returns: false
+  kappa: 1.0
   value_scale: 10
-  max_grad_norm: null
-  batch_size: 128
+  train_every: 4
   target_every: 250
   epsilon: {end: 0.02}
-  lr: 2e-3
-  lr_schedule: {end: 0.01}
+
+eval:
+  every: 20_000
 
 suggested:
   epsilon_steps: 10_000
   steps: 100_000
   num_envs: 16
+  capacity: 100_000

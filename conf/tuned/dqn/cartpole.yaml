@@ -2,10 +2,10 @@
 # Safe states are all worth about the same, so small errors decide the policy. One layer and a high rate
 # give a smooth Q, which lets the cart drift off the track far less often than a deeper network does.
 algo:
+  normalise_observations: false
+  normalise_returns: false
   value_scale: 5
-  max_grad_norm: null
-  batch_size: 128
-  train_every: 16
+  kappa: 50  # A fall is rare and costs 100. A Huber loss that caps its pull at 1 lets the cart drift.
   target_every: 640
   epsilon: {end: 0.08}
   lr: 2.5e-2
@@ -14,10 +14,12 @@ algo:
     steps: ${suggested.steps}
   head_start: ${rlx.share:6,7,${suggested.steps}}
 
+eval:
+  every: 20_000
+
 suggested:
   epsilon_steps: 40_000
   steps: 280_000
-  num_envs: 32
   hidden: [128]
   layer_norm: false
   capacity: 280_000

@@ -9,6 +9,8 @@ from torch import Tensor, nn
 from rlx.algorithms.base import Setup
 from rlx.algorithms.dqn.loss import dqn_loss
 from rlx.algorithms.dqn.network import Cached, QDesign, QNetwork, greedy_choice
+from rlx.algorithms.dqn.overlap import Overlap, is_overlapped
+from rlx.algorithms.dqn.scaling import Scaling
 from rlx.algorithms.dqn.support import Support
 from rlx.algorithms.dqn.value_heads import Distribution, make_value_head
 from rlx.algorithms.off_policy import OffPolicy, Transitions, Updates
@@ -19,13 +21,11 @@ from rlx.core.errors import UsageError
 from rlx.core.schedules import Schedule
 from rlx.core.streams import Streams
 from rlx.core.types import Array, Count, Fraction, Metrics, Natural, NonNegative, Positive, PositiveFraction
-from rlx.core.worker import BackgroundWorker
 from rlx.envs.collector import Step
 from rlx.envs.datasets import DatasetName, load_dataset
 from rlx.evaluation.exact import exact_for_network
 from rlx.replay.buffer import Batch
 from rlx.replay.demonstrations import Demonstrations
-from rlx.replay.uniform import NoReplay
 from rlx.rules.exploration import epsilon_greedy
 from rlx.rules.q_learning import Dueling, LossKind, greedy, margin_loss
 
@@ -60,7 +60,7 @@ class DQN(OffPolicy):
         loss: LossKind | None,
         target: Literal["none", "periodic", "average"],
         target_every: Count,
-        tau: PositiveFraction,
+        tau: PositiveFraction | None,
         epsilon: Schedule,
         learning_starts: Natural,
         train_every: Count,
@@ -77,6 +77,8 @@ class DQN(OffPolicy):
         head_start: Natural,
         expert_every: Natural,
         margin: NonNegative,
+        normalise_observations: bool = False,
+        normalise_returns: bool = False,
     ) -> None:
         task, seeds = setup.task, setup.seeds
         if double and target == "none":
@@ -86,17 +88,11 @@ class DQN(OffPolicy):
             )
         if mask_probability < 1 and heads == 1:
             raise UsageError("algo.mask_probability splits the data among heads, but algo.heads=1. Raise that.")
-        can_overlap = target == "periodic" and setup.replay.target is not NoReplay
-        overlap = can_overlap if overlap == "auto" else overlap
-        if overlap and setup.trains and not can_overlap:
-            raise UsageError(
-                f"algo.overlap=true prepares batches ahead, which has no meaning with algo.target={target} and "
-                f"replay={setup.replay.name}. It needs algo.target=periodic and a replay; or set algo.overlap=false."
-            )
+        overlap = is_overlapped(setup, overlap, target)
         self._heads, self._mask_probability = heads, mask_probability
         # A user's code may draw from the global generators, which two threads cannot share.
         self.torch_users = 2 if overlap and setup.threads > 1 and not setup.is_users else 1
-        value_head = make_value_head(distribution, loss, atoms, (v_min, v_max), kappa)
+        value_head = make_value_head(distribution, loss, atoms, (v_min, v_max), kappa, normalise_returns)
         self._actions = task.actions
         super().__init__(
             setup,
@@ -107,18 +103,30 @@ class DQN(OffPolicy):
             train_every=train_every,
             updates=updates,
         )
-        self._double, self._epsilon, self._margin, self._overlap = double, epsilon, margin, overlap
+        self._double, self._epsilon, self._margin = double, epsilon, margin
+        self._overlap = Overlap(self.replay, self.collector, threaded=self.torch_users > 1) if overlap else None
         self._sync_every, self._average_steps = target_every if target == "periodic" else None, average_steps
 
         backend = self.backend
         form: Dueling | None = "mean" if dueling is True else dueling or None
-        design = QDesign(heads, value_head, form, value_scale, noise_scale if noisy else None, prior_scale)
+        design = QDesign(
+            heads=heads,
+            value_head=value_head,
+            dueling=form,
+            scale=value_scale,
+            noise=noise_scale if noisy else None,
+            prior_scale=prior_scale,
+            normalise_observations=normalise_observations,
+            has_unit=normalise_returns and distribution != "categorical",
+        )
         online = backend.add_network("online", lambda: QNetwork(task, setup.make_torso, design))
         setup.refuse_large_batch(online, batch_size)
         if target == "none":
             for networks in backend.networks:
                 networks.target = networks.online
         else:
+            # By default, an average lags by as many steps as lie between a periodic target's copies.
+            tau = tau or min(train_every / (updates * target_every), 1)
             backend.add_target("target", of="online", tau=tau if target == "average" else None)
         # The policy has the learner's weights or their moving average, which jitters far less.
         self._policy = backend.add_target("average", of="online") if average_steps else online
@@ -128,13 +136,19 @@ class DQN(OffPolicy):
         self._policy_noise = Noise(self._policy, [], "none")
         self._support = None
         if distribution == "categorical":
-            self._support = Support(list(backend.stacks.values()), (v_min, v_max), task.num_envs, gamma)
+            stacks = list(backend.stacks.values())
+            self._support = Support(stacks, (v_min, v_max), task.num_envs, gamma, fits_returns=normalise_returns)
+        is_scaled = design.has_unit or online.modules[0].normaliser is not None
+        self._scaling = Scaling(backend.stacks, task.num_envs, gamma) if is_scaled else None
 
         self._exact = exact_for_network(task, setup.rewards, gamma) if setup.trains else None
         self._q_values = backend.trace(_q_values, stacks={"online": self._policy}, trains=False)
         self._expert = None
         if dataset and setup.trains:
-            self._expert = Demonstrations(load_dataset(dataset, task), self.replay.spec, setup.rewards)
+            demonstrations = load_dataset(dataset, task)
+            self._expert = Demonstrations(demonstrations, self.replay.spec, setup.rewards)
+            for part in filter(None, (self._scaling, self._support if normalise_returns else None)):
+                part.follow_demonstrations(demonstrations.steps(setup.rewards, gamma))
         self._pretrain_updates, self._pretrained = pretrain_updates if dataset else 0, 0
         self._expert_every, self._head_start = expert_every, head_start if dataset else 0
 
@@ -146,7 +160,9 @@ class DQN(OffPolicy):
         # Images then go through the target network at once too, since a larger batch repeats more of its patches.
         self._evaluates_ahead = is_still and task.observations.is_image
         self._next_estimates = backend.trace(_target_estimates, on_device=True)
-        self._worker = BackgroundWorker(threaded=self.torch_users > 1)
+
+    def saved_names(self) -> list[str]:
+        return [*super().saved_names(), *["_scaling"] * bool(self._scaling)]
 
     def loss(self, networks: Networks, batch: Transitions) -> Loss | Tensor:
         return dqn_loss(networks, batch, double=self._double)
@@ -164,24 +180,38 @@ class DQN(OffPolicy):
             own.online = Cached(networks.online, batch.observation, networks.online.estimates(batch.observation))
         loss = Loss.of(self.loss(own, batch), self.loss)
         if from_expert:
-            margins = margin_loss(own.online.value_head.mean(own.online.known), batch.action[:, None], self._margin)
-            loss.value = loss.value + margins.mean()
+            q = own.online.in_units(own.online.value_head.mean(own.online.known))
+            loss.value = loss.value + margin_loss(q, batch.action[:, None], self._margin).mean()
         return loss
 
     @property
     def schedule_step(self) -> int:
         return self._head_start + self.steps
 
+    @property
+    def _has_learned(self) -> bool:
+        return self._pretrained > 0 or self.steps > self._learning_starts
+
     def __exit__(self, *exception: object) -> None:
-        self._worker.close()
+        if self._overlap:
+            self._overlap.close()
         super().__exit__()
 
     def iterate(self, until: int) -> None:
         if self._pretrained < self._pretrain_updates:
             self._pretrain()
             return
+        if self._scaling:
+            self._scaling.follow_observations(self.collector.observation, has_learned=self._has_learned)
         if self._overlap:
-            self._iterate_overlapped()
+            step = self._overlap.iterate(
+                self._rounds(),
+                act=self._training_actions,
+                evaluate=self._evaluate_ahead,
+                learn=self._learn,
+                end_round=self._end_round,
+            )
+            self._store(step)
         else:
             self._store(self.collector.step(self._training_actions()))
             for due, syncs in self._rounds():
@@ -196,6 +226,8 @@ class DQN(OffPolicy):
         self.replay.add(step)
         if self._support:
             self._support.follow(step)
+        if self._scaling:
+            self._scaling.follow_rewards(step, has_learned=self._has_learned)
 
     def _learn_from_each(self, batches: Batch) -> None:
         """They lie end to end."""
@@ -211,30 +243,9 @@ class DQN(OffPolicy):
         self._noise.draw()
         return super()._learn(batch, *extra, False)
 
-    def _iterate_overlapped(self) -> None:
-        """The worker samples, runs the target network and then steps the environments, while this thread learns.
-
-        Replay changes only once both are done, so that timing decides nothing.
-        """
-        stepping, refreshed = None, []
-        for due, syncs in self._rounds():
-            preparing = [self._worker.start(self._prepare, step) for step in due if len(self.replay)]
-            stepping = stepping or self._worker.start(self.collector.step, self._training_actions())
-            for prepared in preparing:
-                slots, batch, next_estimates = prepared.result()
-                if (priorities := self._learn(batch, next_estimates)) is not None:
-                    refreshed.append((slots, priorities))
-            self._end_round(due, syncs)
-        assert stepping
-        step = stepping.result()
-        for slots, priorities in refreshed:
-            self.replay.reprioritize(slots, priorities)
-        self._store(step)
-
-    def _prepare(self, step: int) -> tuple[Array, Batch, Any]:
-        batch = self.replay.sample([step])
+    def _evaluate_ahead(self, next_observation: Array) -> Any:
         self._target_noise.draw()
-        return self.replay.sampled, batch, self._next_estimates(batch.next_observation)
+        return self._next_estimates(next_observation)
 
     def _rounds(self) -> Iterator[tuple[list[int], bool]]:
         """The steps at which this iteration's updates are due, in runs, and whether a sync follows each run."""

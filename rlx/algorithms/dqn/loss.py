@@ -9,7 +9,7 @@ from rlx.rules.q_learning import estimate_for, greedy
 
 def dqn_loss(networks: Networks, batch: Transitions, *, double: bool) -> Loss:
     """With `double`, the online network selects the next action and the target evaluates it (van Hasselt, 2010)."""
-    head = networks.online.value_head
+    head, in_units = networks.online.value_head, networks.online.in_units
     action, reward, discount = batch.action[:, None], batch.reward[:, None], batch.discount[:, None]
     next_action_mask = None if batch.next_action_mask is None else batch.next_action_mask[:, None]
 
@@ -21,8 +21,8 @@ def dqn_loss(networks: Networks, batch: Transitions, *, double: bool) -> Loss:
         target = head.target(reward, discount, next_estimate)
 
     estimate = estimate_for(networks.online.estimates(batch.observation), action)
-    losses = head.loss(estimate, target)
+    losses = head.loss(in_units(estimate), in_units(target))
 
     with torch.no_grad():
         td_error = (head.mean(estimate) - reward.addcmul(discount, head.mean(next_estimate))).abs()
-        return Loss(losses, priority=head.priority(losses, td_error, target), td_error=td_error)
+        return Loss(losses, priority=head.priority(losses, in_units(td_error), target), td_error=td_error)

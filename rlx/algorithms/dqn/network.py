@@ -4,10 +4,12 @@ import copy
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from rlx.algorithms.deep import Choice
 from rlx.algorithms.dqn.value_heads import ValueHead
+from rlx.algorithms.policy_gradient.network import Normaliser
 from rlx.backend import Networks
 from rlx.envs.task import Task
 from rlx.networks.mlp import Dense
@@ -24,10 +26,17 @@ class QDesign:
     scale: float
     noise: float | None  # The initial σ of noisy layers.
     prior_scale: float
+    normalise_observations: bool
+    has_unit: bool  # Values are learned in a unit that follows the size of the returns.
 
 
 class QNetwork(nn.Module):
-    """Observations in; Q out, shaped [batch, actions]. That is the mean of its `estimates`."""
+    """Observations in; Q out, shaped [batch, actions]. That is the mean of its `estimates`.
+
+    Both are in the reward's own units, whatever `unit` is.
+    """
+
+    unit: Tensor
 
     def __init__(self, task: Task, make_torso: MakeTorso, design: QDesign) -> None:
         super().__init__()
@@ -43,6 +52,11 @@ class QNetwork(nn.Module):
             # A twin that never learns, so the heads keep disagreeing where there is no data (Osband et al., 2018).
             self.prior = nn.Sequential(Features(task, make_torso), Dense(self.features.size, outputs))
             self.prior.requires_grad_(False)
+        normalises = design.normalise_observations and self.features.has_vector
+        self.normaliser = Normaliser(self.features.encoder.shape) if normalises else None
+        if design.has_unit:
+            self.register_buffer("unit", torch.ones(()))
+            self.register_buffer("largest_return", torch.zeros(()))
 
     def train(self, mode: bool = True) -> QNetwork:
         super().train(mode)
@@ -59,9 +73,12 @@ class QNetwork(nn.Module):
 
     def estimates(self, observation: Tensor) -> Tensor:
         """Shaped [batch, heads, actions, atoms]."""
-        design, output = self.design, self.head(self.features(observation))
+        design, output = self.design, self.head(self._features_by(self.features, observation))
         if self.prior:
-            output = output.add(self.prior(observation), alpha=design.prior_scale)
+            features, head = self.prior
+            output = output.add(head(self._features_by(features, observation)), alpha=design.prior_scale)
+        if design.has_unit:
+            output = output * self.unit
         if design.scale != 1:
             output = output * design.scale
         output = output.unflatten(-1, (design.heads, -1, self.value_head.atoms))
@@ -69,6 +86,19 @@ class QNetwork(nn.Module):
             return output
         value, advantage = output.mT.split([1, self.actions], dim=-1)
         return dueling_q(value, advantage, design.dueling).mT
+
+    def in_units(self, values: Tensor) -> Tensor:
+        """Values, or errors, as the loss measures them."""
+        return values / self.unit if self.design.has_unit else values
+
+    def last_layers(self) -> list[nn.Parameter]:
+        """To multiply these is to multiply every estimate."""
+        return [*self.head.parameters(), *(self.prior[-1].parameters() if self.prior else ())]
+
+    def _features_by(self, features: Any, observation: Tensor) -> Tensor:
+        if self.normaliser is None:
+            return features(observation)
+        return features.of_encoded(self.normaliser(features.encoder(observation)), observation)
 
 
 @dataclass(frozen=True)

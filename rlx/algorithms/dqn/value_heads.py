@@ -37,15 +37,15 @@ class ValueHead(nn.Module, ABC):
 class ScalarHead(ValueHead):
     atoms = 1
 
-    def __init__(self, kind: LossKind) -> None:
+    def __init__(self, kind: LossKind, kappa: float) -> None:
         super().__init__()
-        self.kind = kind
+        self.kind, self.kappa = kind, kappa
 
     def mean(self, estimate: Tensor) -> Tensor:
         return estimate.squeeze(-1)
 
     def loss(self, estimate: Tensor, target: Tensor) -> Tensor:
-        return td_loss(self.mean(estimate), self.mean(target), self.kind)
+        return td_loss(self.mean(estimate), self.mean(target), self.kind, self.kappa)
 
     def priority(self, loss: Tensor, td_error: Tensor, target: Tensor) -> Tensor:
         return td_error
@@ -94,12 +94,17 @@ class QuantileHead(ValueHead):
 
 
 def make_value_head(
-    distribution: Distribution, loss: LossKind | None, atoms: int, ends: tuple[float | None, float | None], kappa: float
+    distribution: Distribution,
+    loss: LossKind | None,
+    atoms: int,
+    ends: tuple[float | None, float | None],
+    kappa: float,
+    fits_returns: bool,
 ) -> ValueHead:
     if distribution == "none":
         if loss is None:
             raise UsageError("algo.loss=null needs an algo.distribution. Set algo.loss=squared or algo.loss=huber.")
-        return ScalarHead(loss)
+        return ScalarHead(loss, kappa)
     if loss is not None and (distribution, loss) != ("quantile", "huber"):
         raise UsageError(
             f"algo.loss={loss} has no meaning with algo.distribution={distribution}, which has its own loss. "
@@ -107,7 +112,7 @@ def make_value_head(
         )
     if distribution == "quantile":
         return QuantileHead(atoms, kappa)
-    low, high = first_range(ends)
+    low, high = first_range(ends, fits_returns)
     if atoms < 2 or low >= high:
         raise UsageError(
             "algo.distribution=categorical needs algo.atoms of 2 or more, and algo.v_min below algo.v_max."

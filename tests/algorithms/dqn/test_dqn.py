@@ -177,12 +177,19 @@ def test_the_atoms_widen_to_hold_the_returns_and_the_saved_policy_keeps_them(pay
 
 def test_returns_far_beyond_a_range_that_is_given_are_reported():
     run = train("algo=c51", *probe("Countdown"), "env.kwargs.pay=500", "algo.v_max=20").path
-    assert "far outside algo.v_min=-100 to algo.v_max=20" in (run / "train.log").read_text()
+    assert "far outside algo.v_min=-512 to algo.v_max=20" in (run / "train.log").read_text()
 
 
-@pytest.mark.parametrize(("settings", "fraction"), [("algo.target_every=40", 1), ("algo.target=average", 0.25)])
+@pytest.mark.parametrize(
+    ("settings", "fraction"),
+    [
+        ("algo.target_every=40", 1),
+        ("algo.target=average algo.tau=0.25", 0.25),
+        ("algo.target=average algo.target_every=8", 0.5),
+    ],
+)
 def test_the_target_follows_the_online_network(settings, fraction):
-    algorithm = advanced(parts_of(*QUICK, settings, "algo.tau=0.25", "algo.train_every=4").algorithm, 116)
+    algorithm = advanced(parts_of(*QUICK, *settings.split(), "algo.train_every=4").algorithm, 116)
     online, target = stack_of(algorithm).weights, stack_of(algorithm, "target").weights
     before = target.clone()
     assert not torch.equal(before, online)
@@ -193,7 +200,7 @@ def test_the_target_follows_the_online_network(settings, fraction):
 @pytest.mark.parametrize("overlap", [False, True])
 def test_an_update_gives_its_batch_new_priorities(overlap):
     settings = "replay=prioritized", "algo.lr=1e-9", "algo.gamma=0", f"algo.overlap={overlap}", *probe("Forever")
-    algorithm = parts_of(*QUICK, *settings).algorithm
+    algorithm = parts_of(*QUICK, *settings, "algo.normalise_returns=false").algorithm
     stack_of(algorithm).weights.zero_()
     stack_of(algorithm).by_name()["head.bias"][0] = torch.tensor([1.0, -99.0])
     algorithm._epsilon = lambda step: 1
@@ -259,7 +266,7 @@ def test_switches_that_have_no_meaning_together_are_refused_by_name(overrides, w
 @pytest.mark.parametrize("replay", ["none", "prioritized"])
 def test_a_non_finite_number_ends_its_seed_and_no_other(cli, fault, cause, replay):
     common = (*probe("Fragile"), "seeds=3", "env.num_envs=1", "steps=100", "algo.learning_starts=0", "log.every=20")
-    common += (f"replay={replay}", "algo.train_every=1", "algo.loss=squared")
+    common += (f"replay={replay}", "algo.train_every=1", f"algo.normalise_returns={fault != 'huge'}")
     healthy = train(*common)
     probes.Fragile.stepped = 0
     status, output = cli("train", *QUICK, *common, f"env.kwargs={{fault:{fault},victim:1}}", "run_dir=run")
