@@ -18,7 +18,10 @@ class Ring(Stateful):
     def __init__(self, size: int, dtype: DTypeLike, shape: tuple[int, ...] = ()) -> None:
         self.size = size
         self.count = 0
-        self._entries: Any = self.adopt(np.zeros((size, *shape), dtype))
+        self._entries = self._zeros((size, *shape), dtype)
+
+    def _zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> Any:
+        return np.zeros(shape, dtype)
 
     @property
     def _filled(self) -> Array:
@@ -45,8 +48,12 @@ class DeviceRing(Ring):
         self._device = device
         super().__init__(size, dtype, shape)
 
+    def _zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> Any:
+        return self.adopt(np.zeros(1, dtype)).new_zeros(shape)
+
     def adopt(self, values: Array) -> Any:
-        return torch.as_tensor(np.ascontiguousarray(values), device=self._device)
+        # A blocking copy would wait for every update that is queued. CUDA has taken the values when this returns.
+        return torch.from_numpy(np.ascontiguousarray(values)).to(self._device, non_blocking=True)
 
     def __getitem__(self, numbers: Array) -> Any:
         return self._entries[self.adopt(numbers % self.size)]
