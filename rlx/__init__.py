@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from rlx.algorithms.continuous import DDPG, SAC, TD3
     from rlx.algorithms.deep import Choice
     from rlx.algorithms.dqn import DQN
     from rlx.algorithms.off_policy import OffPolicy
@@ -20,7 +21,10 @@ if TYPE_CHECKING:
     from rlx.run.result import RunResult
 
 __all__ = [
+    "DDPG",
     "DQN",
+    "SAC",
+    "TD3",
     "Adam",
     "Callback",
     "Choice",
@@ -46,6 +50,7 @@ _HOMES = {
     "Adam": "rlx.backend",
     "Callback": "rlx.run.callback",
     "Choice": "rlx.algorithms.deep",
+    "DDPG": "rlx.algorithms.continuous",
     "DQN": "rlx.algorithms.dqn",
     "Loss": "rlx.backend",
     "OffPolicy": "rlx.algorithms.off_policy",
@@ -53,8 +58,10 @@ _HOMES = {
     "Policy": "rlx.run.policy",
     "Run": "rlx.run.callback",
     "RunResult": "rlx.run.result",
+    "SAC": "rlx.algorithms.continuous",
     "Schedule": "rlx.core.schedules",
     "StopWithoutImprovement": "rlx.run.callback",
+    "TD3": "rlx.algorithms.continuous",
     "UsageError": "rlx.core.errors",
     "greedy": "rlx.rules.q_learning",
     "load_policy": "rlx.inference.policy",

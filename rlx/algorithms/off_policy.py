@@ -1,5 +1,6 @@
 """What off-policy methods share: play into a replay, and run the updates that are due on batches from it."""
 
+import inspect
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from functools import cached_property, wraps
@@ -25,6 +26,8 @@ from rlx.rules.exploration import epsilon_greedy
 
 Updates = Annotated[int, Field(ge=1, le=1_000_000)]
 
+_ROWS_AT_ONCE = 2_048
+
 
 class Transitions(NamedTuple):
     """One seed's batch. A row's target is `reward + discount × value(next_observation)`, for any `n_step`."""
@@ -36,12 +39,19 @@ class Transitions(NamedTuple):
     next_observation: Tensor
     next_action_mask: Tensor | None
 
+    @staticmethod
+    def of(batch: Any) -> Transitions:
+        return Transitions(*batch[: len(Transitions._fields)])
+
     def __getattr__(self, name: str) -> Never:
         no_such_field(self, name)
 
 
 class OffPolicy(DeepAlgorithm):
-    """A subclass's continuous actions lie in [−1, 1], along each dimension that has bounds."""
+    """A subclass's continuous actions lie in [−1, 1], along each dimension that has bounds.
+
+    A loss or an `explore` with a parameter named `noise` is given standard normal numbers, one for each of its actions.
+    """
 
     saved: ClassVar[tuple[str, ...]] = ("replay", "collector", "_exploration")
     collector: Collector
@@ -71,6 +81,7 @@ class OffPolicy(DeepAlgorithm):
         )
         self.collector = Collector(task, seeds, setup.rewards, gamma, setup.threads // self.torch_users)
         self._exploration = Streams(seeds, "exploration")
+        self._noisy_updates: set[Update] = set()
 
     @abstractmethod
     def explore(self, networks: Networks, observation: Tensor, action_mask: Tensor | None) -> Tensor:
@@ -78,11 +89,12 @@ class OffPolicy(DeepAlgorithm):
 
     def add_update(self, loss: Callable[..., Any], *, trains: Trains, optimiser: Adam, every: int = 1) -> Update:
         """`loss(networks, batch)` is descended on every `every`-th batch. The first one added sets the priorities."""
-        is_first, is_prioritized = not self.backend.updates, self.replay.prioritized
+        is_first, is_prioritized, is_noisy = not self.backend.updates, self.replay.prioritized, takes_noise(loss)
 
         @wraps(loss)
         def weighted(networks: Networks, batch: Any, *extra: Any) -> Loss:
-            result = Loss.of(loss(networks, Transitions(*batch[: len(Transitions._fields)]), *extra), loss)
+            extra, named = (extra[:-1], {"noise": extra[-1]}) if is_noisy else (extra, {})
+            result = Loss.of(loss(networks, Transitions.of(batch), *extra, **named), loss)
             if len(batch.reward) != self._heads:
                 result.refuse_square(len(batch.reward), name_of(loss))
             if is_first:
@@ -93,7 +105,10 @@ class OffPolicy(DeepAlgorithm):
                 result.priority = None
             return result
 
-        return self.backend.add_update(weighted, trains=trains, optimiser=optimiser, every=every)
+        update = self.backend.add_update(weighted, trains=trains, optimiser=optimiser, every=every)
+        if is_noisy:
+            self._noisy_updates.add(update)
+        return update
 
     def __enter__(self) -> None:
         if not self.backend.updates:
@@ -101,12 +116,25 @@ class OffPolicy(DeepAlgorithm):
         super().__enter__()
 
     def iterate(self, until: int) -> None:
+        self._play_and_learn()
+
+    def _play_and_learn(self) -> None:
         action = self._training_actions()
         step = self.collector.step(self._action_space.for_arrays(action))
         self.replay.add(step._replace(action=action))
-        for step_due in self._due(range(self.steps + 1, self.steps + self.stride + 1)):
-            self._reprioritize(self._learn(self.replay.sample([step_due])))
+        self._learn_due(list(self._due(range(self.steps + 1, self.steps + self.stride + 1))))
         self.steps += self.stride
+
+    def _learn_due(self, due: list[int]) -> None:
+        """Where no priority moves in between, several batches of vectors are sampled at once."""
+        size = self.replay.spec.batch_size
+        is_still = not (self.replay.prioritized or self.setup.task.observations.is_image)
+        at_once = max(_ROWS_AT_ONCE // size, 1) if is_still else 1
+        for start in range(0, len(due), at_once):
+            batches = self.replay.sample(due[start : start + at_once])
+            for first in range(0, batches.reward.shape[1], size):
+                batch = Batch._make(x if x is None else x[:, first : first + size] for x in batches)
+                self._reprioritize(self._learn(batch))
 
     def _due(self, steps: range) -> Iterator[int]:
         """A step for each update. Walking them one by one keeps the period exact, for any number of environments."""
@@ -116,11 +144,23 @@ class OffPolicy(DeepAlgorithm):
 
     def _learn(self, batch: Batch, *extra: Any) -> Array | None:
         """Returns the batch's priorities. `extra` is for the first loss."""
-        first, *others = self.backend.updates
-        priorities = first(batch, *extra)
+        first, *others = self._updates_on_play()
+        priorities = self._run_update(first, batch, *extra)
         for update in others:
-            update(batch)
+            self._run_update(update, batch)
         return priorities
+
+    def _updates_on_play(self) -> list[Update]:
+        return self.backend.updates
+
+    def _run_update(self, update: Update, batch: Batch, *extra: Any) -> Array | None:
+        if update in self._noisy_updates:
+            return update(batch, *extra, self._standard_normal(batch.reward.shape[1]))
+        return update(batch, *extra)
+
+    def _standard_normal(self, rows: int) -> Array:
+        """As an input it needs no random kernel, so an update compiles whole, and can be a CUDA graph."""
+        return self._exploration.normal(rows * self.action_size).reshape(-1, rows, self.action_size)
 
     def _reprioritize(self, priorities: Array | None) -> None:
         if priorities is not None:
@@ -128,25 +168,34 @@ class OffPolicy(DeepAlgorithm):
 
     @cached_property
     def _explore(self) -> Callable[..., Any]:
-        def explore(networks: Networks, observation: Tensor, action_mask: Tensor | None) -> Tensor:
-            action = self.explore(networks, observation, action_mask)
+        def explore(
+            networks: Networks, observation: Tensor, action_mask: Tensor | None, noise: Tensor | None
+        ) -> Tensor:
+            action = self.explore(networks, observation, action_mask, **({} if noise is None else {"noise": noise}))
             is_by_head = not self._action_space.is_continuous and action.shape[1:] == (self._heads,)
             self._check_actions("explore", action[:, 0] if is_by_head else action, len(observation))
             return action.squeeze(1) if is_by_head else action
 
         return self.backend.trace(explore)
 
+    @cached_property
+    def _explores_with_noise(self) -> bool:
+        return takes_noise(self.explore)
+
     def _explored(self) -> Array:
-        collector = self.collector
-        action = self._explore(*split_by_seed(len(self.setup.seeds), collector.observation, collector.action_mask))
+        inputs = split_by_seed(len(self.setup.seeds), self.collector.observation, self.collector.action_mask)
+        action = self._explore(*inputs, self._standard_normal(self.stride) if self._explores_with_noise else None)
         return action.reshape(-1, *action.shape[2:])
 
     def _training_actions(self) -> Array:
         """Uniformly random, until learning starts."""
-        rows, is_continuous = len(self.collector.observation), self._action_space.is_continuous
-        if self.steps >= self._learning_starts:
-            return self._action_space.clipped(self._explored())
-        if is_continuous:
+        if self.steps < self._learning_starts:
+            return self._random_actions()
+        return self._action_space.clipped(self._explored())
+
+    def _random_actions(self) -> Array:
+        rows = len(self.collector.observation)
+        if self._action_space.is_continuous:
             return (
                 2 * self._exploration.uniform(self.stride * self.action_size).reshape(rows, -1).astype(np.float32) - 1
             )
@@ -158,6 +207,11 @@ class OffPolicy(DeepAlgorithm):
 
     def update_cost(self) -> int:
         return self._weight_count() * self.replay.spec.batch_size
+
+
+def takes_noise(function: Callable[..., Any]) -> bool:
+    parameter = inspect.signature(function).parameters.get("noise")
+    return parameter is not None and parameter.default is parameter.empty
 
 
 def _weigh_rows(loss: Loss, head_mask: Tensor | None, importance: Tensor | None, name: str) -> None:

@@ -44,10 +44,17 @@ class Backend(Stateful):
             runtime.is_eager = True
         return self._add(name, stack)
 
-    def add_target(self, name: str, *, of: str, tau: float | None = None, every: int | None = None) -> StackedModule:
-        """A copy that moves by `tau` after each gradient step of its source, or is copied after `every` of them."""
+    def add_target(
+        self, name: str, *, of: str, tau: float | None = None, every: int | None = None, after: str | None = None
+    ) -> StackedModule:
+        """A copy that moves by `tau` after each gradient step, or is copied after `every` of them.
+
+        Those are the steps of its source, or else of the network that `after` names.
+        """
         source = self._stack(of)
-        self._targets.append(Target(copy := self._add(name, source.clone()), source, tau, every))
+        self._targets.append(
+            Target(copy := self._add(name, source.clone()), source, tau, every, self._stack(after or of))
+        )
         return copy
 
     def add_update(self, loss: Callable[..., Any], *, trains: Trains, optimiser: Adam, every: int = 1) -> Update:
@@ -99,7 +106,7 @@ class Backend(Stateful):
 
     def sync(self, name: str, fraction: float = 1.0) -> None:
         """Move a target toward its source."""
-        copy, source, _, _ = next(target for target in self._targets if target.copy is self._stack(name))
+        copy, source, *_ = next(target for target in self._targets if target.copy is self._stack(name))
         copy.move_toward(source, fraction)
         if fraction == 1 or self.runtime.is_eager:  # A traced function changes no attribute.
             copy.copy_attributes(source)

@@ -22,12 +22,13 @@ _MOST_METRICS = 32
 
 
 class Target(NamedTuple):
-    """A copy that follows its source: by `tau` after each of the source's steps, or wholly after `every` of them."""
+    """A copy that follows its source: by `tau` after each step of `after`, or wholly after `every` of them."""
 
     copy: StackedModule
     source: StackedModule
     tau: float | None
     every: int | None
+    after: StackedModule
 
 
 class Update(Stateful):
@@ -100,10 +101,10 @@ class Update(Stateful):
     @cached_property
     def _targets(self) -> list[Target]:
         """Those that follow its steps. They may be added after it."""
-        return [x for x in self._all_targets if x.source in self._stacks.values() and (x.tau or x.every)]
+        return [x for x in self._all_targets if x.after in self._stacks.values() and (x.tau or x.every)]
 
     def _finish_targets(self) -> None:
-        for copy, source, tau, every in self._targets:
+        for copy, source, tau, every, _ in self._targets:
             if every and self._calls // self._every % every == 0:
                 copy.copy_from(source)
             elif tau and self._runtime.is_eager:  # A traced function changes no attribute.
@@ -156,7 +157,7 @@ class Update(Stateful):
     def _descend(self, seed_index: int, gradients: Sequence[Tensor | None]) -> None:
         self._runtime.settle(seed_index)
         self.optimiser.step(seed_index, gradients)
-        for copy, source, tau, _ in self._targets:
+        for copy, source, tau, *_ in self._targets:
             if tau:
                 copy.move_toward(source, tau, seed_index)
 

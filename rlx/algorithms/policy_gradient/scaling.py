@@ -10,22 +10,23 @@ from rlx.core.types import Array
 
 
 class ObservationScaling(Stateful):
-    """Sets an `ActorCritic`'s normaliser, whose buffers go into policy files and exports."""
+    """Sets these networks' normalisers, whose buffers go into policy files and exports."""
 
     saved = ("_moments",)
 
-    def __init__(self, stack: StackedModule) -> None:
-        self._encoder = stack.modules[0].get_submodule("features.encoder")
-        self._shift, self._scale = stack.buffers["normaliser.shift"], stack.buffers["normaliser.scale"]
-        self._moments = Moments(tuple(self._shift.shape))
+    def __init__(self, *stacks: StackedModule, encoder: str = "features.encoder") -> None:
+        self._encoder, self._device = stacks[0].modules[0].get_submodule(encoder), stacks[0].weights.device
+        self._buffers = [(stack.buffers["normaliser.shift"], stack.buffers["normaliser.scale"]) for stack in stacks]
+        self._moments = Moments(tuple(self._buffers[0][0].shape))
 
     def add(self, observations: Array) -> None:
-        inputs = self._encoder(torch.as_tensor(observations, device=self._shift.device))
+        inputs = self._encoder(torch.as_tensor(observations, device=self._device))
         self._moments.add(inputs.numpy(force=True))
         # A number that has not varied yet is left at its own scale.
         scale = np.where(self._moments.variance > 1e-12, self._moments.variance, 1) ** -0.5
-        self._scale.copy_(torch.from_numpy(scale))
-        self._shift.copy_(torch.from_numpy(-self._moments.mean * scale))
+        for shift_buffer, scale_buffer in self._buffers:
+            scale_buffer.copy_(torch.from_numpy(scale))
+            shift_buffer.copy_(torch.from_numpy(-self._moments.mean * scale))
 
 
 class ReturnScaling(Stateful):

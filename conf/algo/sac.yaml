@@ -1,0 +1,12 @@
+# @package _global_
+# Soft actor-critic, with a learned temperature (Haarnoja et al., 2018).
+defaults:
+  - /family/continuous
+  - _self_
+  - optional /tuned/continuous@_global_: ${tuned_for}
+
+algo:
+  _target_: rlx.algorithms.continuous:SAC
+  temperature: 0.2        # α at the start: what a nat of entropy is worth in reward.
+  learn_temperature: true
+  target_entropy: auto    # Of actions in [−1, 1]. auto is −1 for each dimension.

@@ -1,0 +1,6 @@
+# @package _global_
+# Any of Gymnasium's MuJoCo tasks: env.id=Swimmer-v5. Needs the mujoco extra.
+defaults:
+  - gym
+  - _self_
+  - override /tuned_for: mujoco

@@ -1,0 +1,3 @@
+# @package _global_
+suggested:
+  steps: 300_000

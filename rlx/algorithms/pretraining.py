@@ -1,0 +1,45 @@
+"""Off-policy learning that starts from an expert's transitions, and returns to them now and then."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+
+from rlx.algorithms.off_policy import OffPolicy
+from rlx.envs.datasets import load_dataset
+from rlx.replay.buffer import Batch
+from rlx.replay.demonstrations import Demonstrations
+
+
+class Pretraining(OffPolicy):
+    """A subclass calls `_use_demonstrations` in its constructor. Pretraining uses none of the budget."""
+
+    saved = ("_expert", "_pretrained")
+
+    def _use_demonstrations(self, dataset: str | None, pretrain_updates: int, expert_every: int) -> None:
+        setup = self.setup
+        self._expert = None
+        if dataset and setup.trains:
+            self._expert = Demonstrations(load_dataset(dataset, setup.task), self.replay.spec, setup.rewards)
+        self._pretrain_updates, self._pretrained = pretrain_updates if dataset else 0, 0
+        self._expert_every = expert_every
+
+    @abstractmethod
+    def _learn_from_expert(self, batch: Batch) -> None:
+        """Its actions are in the environment's units."""
+
+    def iterate(self, until: int) -> None:
+        if self._pretrained < self._pretrain_updates:
+            self._pretrain()
+        else:
+            self._play_and_learn()
+
+    def _pretrain(self) -> None:
+        assert self._expert
+        self._learn_from_expert(self._expert.sample())
+        self._pretrained += 1
+
+    def _revisit_expert(self, due: Iterable[int]) -> None:
+        """`due` has the step of each update that was just made on the agent's own play."""
+        if self._expert and self._expert_every:
+            for step in due:
+                if step // self._train_every % self._expert_every == 0:
+                    self._learn_from_expert(self._expert.sample())
