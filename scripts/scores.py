@@ -31,6 +31,7 @@ PLANNERS = ("value_iteration", "policy_iteration")
 TABLES = ("monte_carlo", "sarsa", "expected_sarsa", "q_learning", "double_q_learning", "cross_entropy")
 DEEP_Q = ("naive_dqn", "dqn", "double_dqn", "dueling_dqn", "bootstrapped_dqn", "c51", "qr_dqn", "rainbow", "fast_dqn")
 ON_POLICY = ("deep_sarsa", "deep_cross_entropy", "reinforce", "reinforce_baseline", "actor_critic", "a2c", "ppo")
+CONTINUOUS = ("ddpg", "td3", "sac")
 TEAMS = ("decentralized_ac", "centralized_ac", "ctde_ac", "ippo", "mappo")
 
 
@@ -58,7 +59,7 @@ TASKS = {
     "acrobot": Task("control", -100, (*DEEP_Q, *ON_POLICY), published=(-76.6, -73.5, -91.5)),
     "mountain_car": Task("control", -120, ("q_learning", *DEEP_Q[1:]), published=(-100.8, -110.4, -195)),
     "lunar_lander": Task("control", 200, (*DEEP_Q[1:], "a2c", "ppo"), seeds=3, published=(154, 242, None)),
-    "pendulum": Task("control", -200, ("reinforce_baseline", "a2c", "ppo")),
+    "pendulum": Task("control", -200, ("reinforce_baseline", "a2c", "ppo", *CONTINUOUS), seeds=10),
     "pong": Task(
         "control",
         18,

@@ -18,6 +18,7 @@ from helpers import (
     QUICK,
     QUICK_ALPHAGO,
     QUICK_ALPHAZERO,
+    QUICK_CONTINUOUS,
     QUICK_ON_POLICY,
     QUICK_TEAM,
     ROOT,
@@ -41,12 +42,14 @@ LISTED_IN_FULL = {"AlphaZero", "AlphaGo", "MultiAgent"}  # Families that have on
 SWITCHES = ("double", "dueling", "n_step", "distribution", "noisy", "target", "method", "actor", "critic")
 SWITCHES += ("actor_sees", "critic_sees", "simple_search")
 
-OPEN_ENDED = ("gym", "atari", "mdp", "pettingzoo", "matrix")
+OPEN_ENDED = ("gym", "atari", "mdp", "pettingzoo", "matrix", "mujoco")
+MUJOCO = ("hopper", "half_cheetah", "walker", "ant")
 
 Family = namedtuple("Family", "overrides tags steps", defaults=[640])
 FAMILIES = {
     "DQN": Family(QUICK, PLAY_TAGS | {"train/loss", "train/epsilon"}),
     "OnPolicy": Family(QUICK_ON_POLICY, PLAY_TAGS | {"train/loss"}),
+    **dict.fromkeys(["SAC", "TD3", "DDPG"], Family(QUICK_CONTINUOUS, PLAY_TAGS | {"train/loss", "train/actor_loss"})),
     "BehaviorCloning": Family((*BRIEF, "algo.batch_size=32"), {"eval/return", "eval/accuracy", "train/loss"}),
     "Tabular": Family((*BRIEF, "env=gridworld", "env.size=3", "algo.batch_size=4"), PLAY_TAGS | {"value/error"}),
     "AlphaZero": Family(QUICK_ALPHAZERO, PLAY_TAGS | {"train/loss", "value/overestimation"}, 160),
@@ -63,7 +66,7 @@ FAMILIES = {
 # One for each kind of policy, and then one for each other way of learning.
 POLICIES = ("rainbow", "bootstrapped_dqn", "deep_sarsa", "behavior_cloning", "q_learning", "policy_iteration")
 POLICIES += ("alphago", "mappo")
-LEARNERS = (*POLICIES, "fast_dqn", "ppo", "reinforce_baseline", "cross_entropy", "alphazero", "ctde_ac")
+LEARNERS = (*POLICIES, "fast_dqn", "ppo", "reinforce_baseline", "cross_entropy", "alphazero", "ctde_ac", "sac")
 
 
 @pytest.fixture
@@ -83,8 +86,10 @@ def trained(algo, family, request):
 @pytest.mark.parametrize("file", sorted(f"{file.parent.name}/{file.stem}" for file in ROOT.glob("conf/tuned/*/*.yaml")))
 def test_tuned_numbers_are_taken_up_and_turn_on_no_other_methods_switch(file):
     owner, env = file.split("/")
-    algo = {"tabular": "q_learning", "on_policy": "a2c", "multi_agent": "ctde_ac"}.get(owner, owner)
-    named = {"matrix": "coordination", "particles": "simple_spread"}.get(env, env)
+    algo = {"tabular": "q_learning", "on_policy": "a2c", "multi_agent": "ctde_ac", "continuous": "sac"}.get(
+        owner, owner
+    )
+    named = {"matrix": "coordination", "particles": "simple_spread", "mujoco": "hopper"}.get(env, env)
     overrides = [f"algo={algo}", f"env={named}", *["env.game=qbert"] * (env == "atari")]
     # Hydra passes over a missing optional file in silence.
     assert hydra_config(overrides, Catalog()).hydra.runtime.choices[f"tuned/{owner}@_global_"] == env
@@ -100,7 +105,7 @@ def test_tuned_numbers_are_taken_up_and_turn_on_no_other_methods_switch(file):
 @pytest.mark.parametrize("algo", slow_but(["rainbow"], ["rainbow", "ppo"]))
 def test_every_named_environment_builds(algo, env):
     config = config_of(f"algo={algo}", f"env={env}", "env.num_envs=1")
-    if (algo, env) == ("rainbow", "pendulum"):
+    if algo == "rainbow" and env in ("pendulum", *MUJOCO):
         with pytest.raises(rlx.UsageError, match="algo=ppo"):
             build(config)
     elif config.env["_target_"].endswith(("ZooTask", "MatrixGame", "HighCard")):
@@ -122,7 +127,7 @@ def test_watching_it_does_not_change_what_it_learns(trained, family):
     assert final_state(watched) == final_state(unwatched)
 
 
-@pytest.mark.parametrize("algo", slow_but([*POLICIES, "reinforce_baseline"], ALGORITHMS))
+@pytest.mark.parametrize("algo", slow_but([*POLICIES, "reinforce_baseline", "sac"], ALGORITHMS))
 def test_a_seed_learns_the_same_alone_as_among_others(algo, trained):
     together, alone = trained("seed=4", "seeds=3", "log.every=0"), trained("seed=5", "log.every=0")
     np.testing.assert_allclose(weights(together, 5), weights(alone, 5), atol=1e-4)

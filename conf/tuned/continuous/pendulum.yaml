@@ -10,7 +10,7 @@ eval:
   every: 2_000
 
 suggested:
-  steps: 10_000
+  steps: 8_000
   num_envs: 8
   hidden: [64, 64]
   capacity: 100_000
