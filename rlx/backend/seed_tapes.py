@@ -11,12 +11,12 @@ from torch import Tensor
 
 from rlx.backend.compiler.cache import compiled_kernels
 from rlx.backend.compiler.lowering import Operation
-from rlx.backend.compiler.machine_code import CompiledKernel, NativeCall
+from rlx.backend.compiler.machine_code import NativeCall
+from rlx.backend.parallel import Planned, in_pieces, native_call
 from rlx.backend.stacking import of_seed, row_bytes
 from rlx.backend.tape import map_tensors, operation, tensors_in, written
 
 Call = Callable[[], Any]
-Planned = list[tuple[Operation, list[CompiledKernel]]]
 
 _TOLERANCE = 1e-4  # Of the largest number that an operator meets.
 
@@ -35,6 +35,8 @@ def torch_calls(operations: Sequence[Operation], seed_index: int) -> list[Call]:
 def compile_checked(operations: Sequence[Operation]) -> Planned:
     """Runs the tape once. An operator's machine code is kept only if it then gives what torch does."""
     planned = []
+    with torch.inference_mode(False):
+        operations = in_pieces(operations)
     for item in operations:
         with torch.inference_mode(False):
             kernels = compiled_kernels(item)
@@ -75,13 +77,13 @@ class SeedTapes:
         runs = [list(run) for _, run in groupby(planned, key=lambda pair: bool(pair[1]))]
         self.is_native = all(kernels for _, kernels in planned)
         if self.is_native:
-            self._calls = [_native(run, range(seeds)) for run in runs]
+            self._calls = [native_call(run, range(seeds)) for run in runs]
             return
         self._calls = []
         for seed_index in range(seeds):
             own: list[Call] = []
             for run in runs:
-                own += [_native(run, [seed_index])] if run[0][1] else torch_calls([op for op, _ in run], seed_index)
+                own += [native_call(run, [seed_index])] if run[0][1] else torch_calls([op for op, _ in run], seed_index)
             self._calls += [partial(_run_within, randomness, seed_index, own)] if randomness else own
 
     def __call__(self) -> None:
@@ -101,7 +103,3 @@ def run_all(calls: list[Call]) -> None:
 def _run_within(randomness: Callable[[int], AbstractContextManager[Any]], seed_index: int, calls: list[Call]) -> None:
     with randomness(seed_index):
         run_all(calls)
-
-
-def _native(run: Planned, seed_indices: Sequence[int]) -> Call:
-    return NativeCall([kernel for _, kernels in run for kernel in kernels], seed_indices, row_bytes)

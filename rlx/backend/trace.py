@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 
 from rlx.backend.graph import Graphed
+from rlx.backend.parallel import Planned
 from rlx.backend.python_state import Guards, Watch
 from rlx.backend.runtime import Runtime
-from rlx.backend.seed_tapes import Planned, SeedTapes, compile_checked, run_all, torch_calls
+from rlx.backend.seed_tapes import SeedTapes, compile_checked, run_all, torch_calls
 from rlx.backend.stacking import stacked_zeros
 from rlx.backend.tape import Tape, map_tensors, tensors_in
 from rlx.core.errors import describe

@@ -16,8 +16,9 @@ from rlx.backend.compiler.loops import Plan
 from rlx.backend.compiler.number import FLOAT
 from rlx.backend.compiler.operators import OPERATORS
 from rlx.backend.compiler.support import Unsupported, require
+from rlx.backend.compiler.threads import HAS_SEMAPHORES
 
-_SIZE_WORTH_THREADS = 500_000  # Native kernels keep to one thread, where torch's need not.
+_SIZE_WORTH_THREADS = 500_000  # A native kernel keeps to one thread, where torch's need not.
 
 
 class Operation(NamedTuple):
@@ -39,7 +40,8 @@ def kernels_of(operation: Operation) -> list[Kernel]:
         require(all(tensor.dtype in DTYPES for tensor in tensors))
         require(not any(tensor._is_zerotensor() or tensor.is_neg() for tensor in tensors))  # Memory lacks their values.
         require(all(output.numel() for output in outputs if isinstance(output, Tensor)))
-        require(torch.get_num_threads() == 1 or _size(name, tensors) < _SIZE_WORTH_THREADS)
+        is_shared_out = name in {"addmm", "mm"} and HAS_SEMAPHORES  # In pieces, by `parallel.in_pieces`.
+        require(torch.get_num_threads() == 1 or is_shared_out or _size(name, tensors) < _SIZE_WORTH_THREADS)
         if formula := FORMULAS.get(name):
             _map(plan, formula, operation)
         elif write := OPERATORS.get(f"{name}.{op._overloadname}", OPERATORS.get(name)):

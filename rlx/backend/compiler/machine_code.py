@@ -14,25 +14,25 @@ from rlx.backend.compiler.kernel import MOST_TENSORS, Kernel
 
 _LOCK = threading.Lock()  # An algorithm's worker thread compiles its own tapes.
 
-# Each row of the table has a kernel's address, and then its arguments.
+# Each row of the table has a kernel's address, and then its arguments. All run, since a thread may wait for any.
 _RUNNER = f"""
 %row = type [{1 + MOST_TENSORS} x ptr]
 define i32 @"kernel"(ptr %table, i64 %count) {{
 start:
   br label %next
 next:
-  %number = phi i64 [0, %start], [%next_number, %went_well]
+  %number = phi i64 [0, %start], [%next_number, %next]
+  %had_strayed = phi i1 [false, %start], [%has_strayed, %next]
   %place = getelementptr %row, ptr %table, i64 %number
   %row = load %row, ptr %place
   {" ".join(f"%word{i} = extractvalue %row %row, {i}" for i in range(1 + MOST_TENSORS))}
   %strayed = call i1 %word0({", ".join(f"ptr %word{i + 1}" for i in range(MOST_TENSORS))})
-  br i1 %strayed, label %stop, label %went_well
-went_well:
+  %has_strayed = or i1 %had_strayed, %strayed
   %next_number = add i64 %number, 1
   %has_more = icmp slt i64 %next_number, %count
   br i1 %has_more, label %next, label %stop
 stop:
-  %status = zext i1 %strayed to i32
+  %status = zext i1 %has_strayed to i32
   ret i32 %status
 }}
 """
@@ -44,8 +44,13 @@ class CompiledKernel(NamedTuple):
 
 
 def compile_kernel(kernel: Kernel) -> CompiledKernel:
+    return CompiledKernel(compile_source(kernel.finish()), [(tensor, 0) for tensor in kernel.tensors.values()])
+
+
+def compile_source(source: str) -> int:
+    """The address of its function named `kernel`."""
     with _LOCK:
-        return CompiledKernel(_address_of(kernel.finish()), [(tensor, 0) for tensor in kernel.tensors.values()])
+        return _address_of(source)
 
 
 class NativeCall:
@@ -63,9 +68,9 @@ class NativeCall:
             first[number, : 1 + len(operands)] = address, *(tensor.data_ptr() + at for tensor, at in operands)
             strides[number, 1 : 1 + len(operands)] = [stride(tensor) for tensor, _ in operands]
         self._table = first + np.multiply.outer(rows, strides)
-        with _LOCK:
-            self._run = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_int64)(_address_of(_RUNNER))
-        self._arguments = self._table.ctypes.data, len(rows) * len(kernels)
+        runner, self._arguments = compile_source(_RUNNER), (self._table.ctypes.data, len(rows) * len(kernels))
+        self._run = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_int64)(runner)
+        self.words = runner, *self._arguments  # For native code to make this call by.
 
     def __call__(self) -> None:
         if self._run(*self._arguments):

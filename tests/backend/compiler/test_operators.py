@@ -352,10 +352,9 @@ def test_a_product_of_any_shape_and_layout(sizes, layouts, lanes):
 
 
 @pytest.mark.parametrize(("threads", "is_native"), [(1, True), (2, False)])
-def test_a_large_product_is_left_to_torch_where_it_has_threads(threads, is_native, monkeypatch):
+def test_a_large_batch_of_products_is_left_to_torch_where_it_has_threads(threads, is_native, monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
     assert Taped(torch.bmm, [torch.ones(8, 128, 128)] * 2)._is_native == is_native
-    assert Taped(torch.addmm, [torch.ones(256), *[torch.ones(256, 256)] * 2])._is_native == is_native
 
 
 @pytest.mark.parametrize("index", [-1, 3, 2**40])
