@@ -20,13 +20,15 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import NamedTuple
 
+from timing import Setting
+
 from rlx.cli.tables import table
 from rlx.core.machine import usable_cores
 
-from workloads import WORKLOADS, Setting
+from workloads import WORKLOADS
 
 SCRIPTS = Path(__file__).parent
-APART = ("Tianshou", "SBX", "rejax")  # These live in .venv-peers.
+APART = ("Tianshou", "SBX", "rejax", "RLtools")  # These live in .venv-peers.
 
 
 class Timing(NamedTuple):
