@@ -25,7 +25,7 @@ ROOT = Path(__file__).parent.parent
 ALGORITHMS = list(Catalog().options("algo"))
 BRIEF = ("steps=640", "log.every=160", "eval.every=320", "eval.episodes=2", "eval.max_steps=40", "device=cpu")
 QUICK = (*BRIEF, "algo.learning_starts=64", "algo.train_every=8", "env.num_envs=4")
-QUICK_CONTINUOUS = (*QUICK, "env=pendulum", "network.hidden=[16]", "algo.batch_size=16")
+QUICK_CONTINUOUS = (*QUICK, "env=pendulum", "env.time_limit=30", "network.hidden=[16]", "algo.batch_size=16")
 QUICK_ON_POLICY = (*BRIEF, "algo.train_every=96", "env.num_envs=4")
 _BOARD = ("device=cpu", "eval.episodes=2", "env.opponent=random", "network.channels=4", "network.blocks=1")
 _SEARCH = ("env.num_envs=4", "algo.batch_size=16", "algo.eval_simulations=2", "algo.play_simulations=4")

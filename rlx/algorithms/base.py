@@ -204,7 +204,14 @@ class Algorithm(Stateful, ABC):
             check()
             return self.act(*inputs, **options)
 
-        return evaluator(act, seeds, self.steps, active).metrics()
+        metrics = evaluator(act, seeds, self.steps, active).metrics()
+        return metrics | self.value_metrics(evaluator, seeds, self.steps, active, check)
+
+    def value_metrics(
+        self, evaluator: Evaluator, seeds: Sequence[int], occasion: int, active: Array | None, check: Callable[[], None]
+    ) -> dict[str, Array]:
+        """The `value/` tags, where what it predicts is not the discounted reward of the evaluated policy."""
+        return {}
 
     def stage(self) -> str | None:
         """Where it stands, if it has stages."""

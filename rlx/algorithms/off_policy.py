@@ -26,7 +26,7 @@ from rlx.rules.exploration import epsilon_greedy
 
 Updates = Annotated[int, Field(ge=1, le=1_000_000)]
 
-_ROWS_AT_ONCE = 2_048
+_ROWS_AT_ONCE, _BYTES_AT_ONCE = 2_048, 2**20  # Of observations.
 
 
 class Transitions(NamedTuple):
@@ -126,10 +126,10 @@ class OffPolicy(DeepAlgorithm):
         self.steps += self.stride
 
     def _learn_due(self, due: list[int]) -> None:
-        """Where no priority moves in between, several batches of vectors are sampled at once."""
+        """Where no priority moves in between, several small batches are sampled at once."""
         size = self.replay.spec.batch_size
-        is_still = not (self.replay.prioritized or self.setup.task.observations.is_image)
-        at_once = max(_ROWS_AT_ONCE // size, 1) if is_still else 1
+        rows = min(_ROWS_AT_ONCE, _BYTES_AT_ONCE // self.setup.task.observations.nbytes)
+        at_once = 1 if self.replay.prioritized else max(rows // size, 1)
         for start in range(0, len(due), at_once):
             batches = self.replay.sample(due[start : start + at_once])
             for first in range(0, batches.reward.shape[1], size):

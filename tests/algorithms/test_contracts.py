@@ -106,7 +106,7 @@ def test_tuned_numbers_are_taken_up_and_turn_on_no_other_methods_switch(file):
 def test_every_named_environment_builds(algo, env):
     config = config_of(f"algo={algo}", f"env={env}", "env.num_envs=1")
     if algo == "rainbow" and env in ("pendulum", *MUJOCO):
-        with pytest.raises(rlx.UsageError, match="algo=ppo"):
+        with pytest.raises(rlx.UsageError, match="algo=sac"):
             build(config)
     elif config.env["_target_"].endswith(("ZooTask", "MatrixGame", "HighCard")):
         with pytest.raises(rlx.UsageError, match="mappo"):
@@ -127,7 +127,7 @@ def test_watching_it_does_not_change_what_it_learns(trained, family):
     assert final_state(watched) == final_state(unwatched)
 
 
-@pytest.mark.parametrize("algo", slow_but([*POLICIES, "reinforce_baseline", "sac"], ALGORITHMS))
+@pytest.mark.parametrize("algo", slow_but([*POLICIES, "reinforce_baseline"], ALGORITHMS))
 def test_a_seed_learns_the_same_alone_as_among_others(algo, trained):
     together, alone = trained("seed=4", "seeds=3", "log.every=0"), trained("seed=5", "log.every=0")
     np.testing.assert_allclose(weights(together, 5), weights(alone, 5), atol=1e-4)

@@ -14,7 +14,7 @@ import pytest
 from minari.data_collector import EpisodeBuffer
 
 import probes
-from helpers import BRIEF, QUICK_ATARI, assert_same_run, extended, latest, probe, train
+from helpers import BRIEF, QUICK_ATARI, assert_same_run, curve, extended, latest, probe, slow_but, train
 
 
 def made_by_minari(env, policy, monkeypatch, episodes=40):
@@ -213,3 +213,26 @@ def test_a_recording_among_minaris_own_has_its_path_as_its_id(recording, cli, mo
     assert list(minari.list_local_datasets()) == ["mine/pole/expert-v1"]
     assert minari.namespace.list_local_namespaces() == ["mine", "mine/pole"]
     assert minari.load_dataset("mine/pole/expert-v1").spec.namespace == "mine/pole"
+
+
+def aiming(monkeypatch):
+    """Perfect play, in the environment's own units."""
+    name = made_by_minari(gymnasium.make("Aim-v0"), lambda env: np.array([12, -env.goal], np.float32), monkeypatch)
+    return *probe("Aim"), f"algo.dataset={name}", "network.hidden=[16]", "algo.batch_size=16", "env.num_envs=4"
+
+
+@pytest.mark.parametrize("algo", slow_but(["td3"], ["td3", "sac", "ddpg"]))
+def test_a_pretrained_actor_acts_as_the_expert_from_its_first_step(algo, monkeypatch):
+    settings = f"algo={algo}", *aiming(monkeypatch), "steps=40", "algo.learning_starts=40", "algo.actor_lr=1e-2"
+    settings += "algo.imitation_weight=1e3", *["algo.temperature=1e-2" if algo == "sac" else "algo.noise=0.01"]
+    pretrained, not_pretrained = (latest(*settings, f"algo.pretrain_updates={count}") for count in (600, 0))
+    assert pretrained["eval/return"] > -20 > -100 > not_pretrained["eval/return"]
+    assert algo == "sac" or pretrained["train/return"] > -20  # No random play comes first.
+
+
+@pytest.mark.slow
+def test_a_delayed_actor_learns_from_both_its_own_play_and_the_experts_and_resumes_exactly(monkeypatch):
+    settings = "algo=td3", *aiming(monkeypatch), "algo.pretrain_updates=9", "seeds=2"
+    straight = train(*settings).path
+    assert_same_run(straight, extended(*settings, first=320, then=640), seeds=2)
+    assert all(640 in curve(straight, f"train/{name}") for name in ("actor_loss", "imitation_error"))

@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from gymnasium import spaces
 from torch import Tensor, nn
 
 from rlx.algorithms.base import Setup
@@ -75,7 +74,7 @@ class ContinuousActorCritic(Pretraining):
             train_every=train_every,
             updates=updates,
         )
-        backend, normalise = self.backend, normalise_observations and not setup.task.observations.is_image
+        backend, normalise = self.backend, normalise_observations
         actor = backend.add_network("actor", lambda: type(self).actor_type(setup, self.action_size, normalise))
         setup.refuse_large_batch(actor, batch_size)
         for name in self.critics:
@@ -88,7 +87,7 @@ class ContinuousActorCritic(Pretraining):
         self._policy = backend.add_target("average", of="actor") if average_steps else actor
         self._average_steps = average_steps
         self._scaling = None
-        if normalise:
+        if actor.modules[0].normaliser:
             self._scaling = ObservationScaling(*backend.stacks.values(), encoder="network.features.encoder")
 
         adam = partial(Adam, schedule=lr_schedule, eps=adam_eps, max_grad_norm=max_grad_norm)
@@ -106,16 +105,14 @@ class ContinuousActorCritic(Pretraining):
     @classmethod
     def check_task(cls, name: str, task: Task) -> None:
         super().check_task(name, task)
-        space = task.action_space
-        if not isinstance(space, spaces.Box):
-            others = "algo=dqn or algo=ppo" if isinstance(space, spaces.Discrete) else "algo=ppo"
+        form = task.action_format
+        if not task.is_continuous:
+            others = "algo=dqn or algo=ppo" if form.choices == form.size else "algo=ppo"
+            raise UsageError(f"algo={name} needs a Box of actions, but {task.name} takes {form.space}. Use {others}.")
+        if not (form.high - form.low < _UNBOUNDED).all():
             raise UsageError(
-                f"algo={name} needs a Box of continuous actions, but {task.name} takes {space}. Use {others}."
-            )
-        if not (space.high.astype(float) - space.low < _UNBOUNDED).all():
-            raise UsageError(
-                f"algo={name} squashes each action between two bounds, but {task.name} takes {space}. "
-                "Give that Box a finite low and high, or use algo=ppo."
+                f"algo={name} squashes each action between two bounds, but {task.name} takes {form.space}. "
+                "Give the Box a finite low and high, or use algo=ppo."
             )
 
     def _add_actor_parts(self) -> list[str]:

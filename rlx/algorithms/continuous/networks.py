@@ -15,14 +15,15 @@ class _Normalised(nn.Module):
     def __init__(self, setup: Setup, outputs: int, extra_inputs: int, normalise: bool) -> None:
         super().__init__()
         self.network = cast(Network, setup.make_network(outputs, extra_inputs=extra_inputs))
-        self.normaliser = Normaliser(self.network.features.encoder.shape) if normalise else None
+        features = self.network.features
+        self.normaliser = Normaliser(features.encoder.shape) if normalise and features.has_vector else None
 
     def outputs(self, observation: Tensor, *extra: Tensor) -> Tensor:
         if not self.normaliser:
             return self.network(observation, *extra)
         features = self.network.features
         inputs = self.normaliser(features.encoder(observation))
-        return self.network.head(features.of_encoded(torch.cat([inputs, *extra], dim=1) if extra else inputs))
+        return self.network.head(features.of_encoded(inputs, observation, *extra))
 
 
 class DeterministicActor(_Normalised):

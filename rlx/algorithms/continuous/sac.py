@@ -1,19 +1,19 @@
 """Soft actor-critic (Haarnoja et al., 2018), with the learned temperature of its second paper."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
-from rlx.algorithms.base import Setup
+from rlx.algorithms.base import Setup, split_by_seed
 from rlx.algorithms.continuous.actor_critic import ContinuousActorCritic
 from rlx.algorithms.continuous.networks import GaussianActor, Temperature
 from rlx.algorithms.deep import Choice
 from rlx.algorithms.off_policy import Transitions
 from rlx.backend import Loss, Networks
+from rlx.core.streams import Streams
 from rlx.core.types import Array, Positive
 from rlx.evaluation.episodes import Evaluator
 from rlx.evaluation.soft_values import soft_value_metrics
@@ -37,6 +37,7 @@ class SAC(ContinuousActorCritic):
         self._first_temperature, self._learns_temperature = temperature, learn_temperature
         super().__init__(setup, **settings)
         self.target_entropy = -self.action_size if target_entropy == "auto" else target_entropy
+        self.draw_noise = self._action_space.draw_noise
 
     def _add_actor_parts(self) -> list[str]:
         self.backend.add_network("temperature", lambda: Temperature(self._first_temperature))
@@ -68,21 +69,25 @@ class SAC(ContinuousActorCritic):
     def typical_action(self, networks: Networks, observation: Tensor) -> Tensor:
         return networks.actor(observation).median()
 
-    def best_action(self, networks: Networks, observation: Tensor, action_mask: Tensor | None) -> Choice:
-        action = self.typical_action(networks, observation)
+    def best_action(
+        self, networks: Networks, observation: Tensor, action_mask: Tensor | None, noise: Tensor | None = None
+    ) -> Choice:
+        policy = networks.actor(observation)
+        action = policy.median() if noise is None else policy.sample(noise)[0]
         return Choice(action, _lesser_q(networks, observation, action))
 
-    def evaluate(
-        self, evaluator: Evaluator, seeds: Sequence[int], active: Array, check: Callable[[], None]
+    def value_metrics(
+        self, evaluator: Evaluator, seeds: Sequence[int], occasion: int, active: Array | None, check: Callable[[], None]
     ) -> dict[str, Array]:
-        """The critics predict the soft return of the policy that draws its actions, so that plays for the values."""
+        """The critics predict the soft return of the policy that draws its actions, so that one plays for them."""
 
-        def draw(observation: Array, noise: Array) -> tuple[Array, Array, Array]:
+        def draw(observation: Array, streams: Streams) -> list[Array]:
             check()
-            return self._draw(observation, noise)
+            (rows,) = split_by_seed(len(seeds), observation)
+            drawn = self._draw(rows, self._action_space.draw_noise(streams, rows.shape[1]))
+            return [x.reshape(len(observation), *x.shape[2:]) for x in drawn]
 
-        scores = super().evaluate(replace(evaluator, measures_values=False), seeds, active, check)
-        return scores | soft_value_metrics(evaluator, draw, seeds, self.steps, active)
+        return soft_value_metrics(evaluator, draw, seeds, occasion, active)
 
     @cached_property
     def _draw(self) -> Callable[..., Any]:

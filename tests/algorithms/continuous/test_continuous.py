@@ -162,7 +162,8 @@ def test_only_td3s_targets_wait_for_the_delayed_actor(algo, moving):
     ],
 )
 def test_a_time_limit_is_bootstrapped_through_and_a_termination_is_not(algo, ends, n_step):
-    settings = f"env.kwargs.ends={ends}", f"algo.n_step={n_step}", "algo.gamma=0.9", "algo.tau=0.3", "steps=1200"
+    settings = f"env.kwargs.ends={ends}", f"algo.n_step={n_step}", "algo.gamma=0.9", "algo.tau=0.3", "steps=800"
+    settings += ("algo.noise=0",) * (algo == "ddpg")  # Its noise would leave the critic's best action thinly tried.
     found = latest(f"algo={algo}", *DIAL, *SMALL, *settings)
     assert found["value/predicted"] == pytest.approx(1 if ends else 10, abs=0.3)
     assert found["value/overestimation"] == pytest.approx(0, abs=0.3)
@@ -184,7 +185,8 @@ def test_the_temperature_brings_the_entropy_to_its_target():
     assert latest("algo=sac", *probe("Aim"), *SMALL, *settings)["train/entropy"] == pytest.approx(-1, abs=0.25)
 
 
-@pytest.mark.parametrize("algo", slow_but(["sac"], ALGOS))
+@pytest.mark.slow
+@pytest.mark.parametrize("algo", ALGOS)
 def test_it_learns_within_asymmetric_bounds_and_its_export_acts_alike(algo, cli):
     settings = "reward.scale=1e-2", "algo.actor_lr=1e-2", "algo.lr=1e-2", "network.hidden=[32]"
     settings += ("steps=1500",) if algo == "sac" else ("steps=5000", "algo.noise=0.2")
@@ -242,7 +244,8 @@ def test_every_network_standardises_by_all_the_observations_so_far():
         assert [inputs.mean().item(), inputs.std().item()] == pytest.approx([0, 1], abs=0.01)
 
 
-@pytest.mark.parametrize("replay", slow_but(["prioritized"], ["prioritized", "rank", "none"]))
+@pytest.mark.slow
+@pytest.mark.parametrize("replay", ["prioritized", "rank", "none"])
 def test_it_resumes_exactly_with_any_replay_and_an_averaged_policy(replay):
     settings = "algo=ddpg", f"replay={replay}", "algo.n_step=3", "algo.average_steps=50", "steps=320", "eval.every=160"
     resumed = extended(*settings, first=160, then=320, base=QUICK_CONTINUOUS)
