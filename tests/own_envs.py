@@ -65,8 +65,8 @@ class Demanding(Walk):
 class Unreliable(Walk):
     """Each copy fails at its 100th step, until there is a file called `mended`."""
 
-    def __init__(self, fault):
-        super().__init__()
+    def __init__(self, fault, length=None):
+        super().__init__(length)
         self._fault, self._steps = fault, 0
 
     def step(self, action):

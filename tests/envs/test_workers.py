@@ -137,7 +137,7 @@ class Double(gymnasium.RewardWrapper):
     def reward(self, reward):
         return 2 * reward
 
-gymnasium.register("Mine-v0", "__main__:Mine")
+gymnasium.register("Own-v0", "__main__:Mine")
 task = GymTask(
     id="{}", wrappers=["__main__:Double"], kwargs=dict(), num_envs=2, time_limit=None, rescale=False, workers=2
 )
@@ -147,7 +147,7 @@ print(task.workers.running, simulator.step(np.zeros(2, int), np.ones(2, bool)).r
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["__main__:Mine", "Mine-v0"])
+@pytest.mark.parametrize("name", ["__main__:Mine", "Own-v0"])
 def test_an_unguarded_script_runs_once_and_its_own_classes_reach_the_workers(name):
     Path("script.py").write_text(SCRIPT.format(name))
     done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True, check=False)
