@@ -4,7 +4,6 @@ It is not multiprocessing, whose children would run a user's script again from t
 """
 
 import faulthandler
-import mmap
 import os
 import pickle
 import re
@@ -12,24 +11,22 @@ import select
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import accumulate, pairwise
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from types import FunctionType
 from typing import Any, NamedTuple
 
 from rlx.core.errors import describe
+from rlx.core.shared_arrays import new_memory_file
 
 IS_SUPPORTED = os.name == "posix"
 
 _SECONDS_TO_CLOSE = 5
-_LEAST_SHARED_BYTES = 16_384  # A smaller array is quicker through the socket.
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
 
@@ -44,13 +41,12 @@ class Hung(Died):
 class Remote:
     """Each `send` is followed by one `receive`. The process ends when this one does, however that happens."""
 
-    def __init__(self, make: Callable[[], Any]) -> None:
+    def __init__(self, make: Callable[[int], Any], shared_file: int) -> None:
+        """The object is `make(shared_file)`, a descriptor that both processes then have."""
         self._connection, theirs = Pipe()
-        # One holds the large arrays of an answer, and the other the stack of a crash or a hang.
-        self._arrays_file, self._stack_file = _new_file(), _new_file()
-        self._arrays = memoryview(b"")
+        self._stack_file = new_memory_file()  # For the stack of a crash or a hang.
         self._is_busy = False
-        descriptors = theirs.fileno(), self._arrays_file, self._stack_file
+        descriptors = theirs.fileno(), shared_file, self._stack_file
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-c", f"import {__name__} as remote; remote._serve{descriptors}"],
@@ -65,21 +61,20 @@ class Remote:
 
     def send(self, method: str, *arguments: Any) -> None:
         self._is_busy = True
-        with suppress(ConnectionError):  # `receive` then says why.
+        try:
             self._connection.send_bytes(pickle.dumps((method, arguments)))
+        except ConnectionError:
+            return  # `receive` then says why.
 
     def receive(self, timeout: float) -> Any:
-        """Raises what the method raised. Large arrays lie in shared memory, which the next call overwrites."""
+        """Raises what the method raised."""
         try:
             self._wait(timeout)
-            message, sizes = pickle.loads(self._connection.recv_bytes())
+            answer = pickle.loads(self._connection.recv_bytes())
         except EOFError, ConnectionError:
             raise Died(self._how_it_ended() + self._place()) from None
         self._is_busy = False
-        if sum(sizes) > len(self._arrays):
-            self._arrays = memoryview(mmap.mmap(self._arrays_file, 0))
-        arrays = [self._arrays[start:end] for start, end in pairwise(accumulate(sizes, initial=0))]
-        if isinstance(answer := pickle.loads(message, buffers=arrays), _Raised):
+        if isinstance(answer, _Raised):
             answer.raise_again()
         return answer
 
@@ -94,7 +89,6 @@ class Remote:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)  # With any simulator that it has started.
         self._process.wait()
-        os.close(self._arrays_file)
         os.close(self._stack_file)
 
     def _wait(self, timeout: float) -> None:
@@ -153,15 +147,8 @@ def _raise(error: BaseException) -> None:
     raise error
 
 
-def _new_file() -> int:
-    if hasattr(os, "memfd_create"):  # Unlike /dev/shm, it is not capped in a container.
-        return os.memfd_create("rlx")
-    with tempfile.TemporaryFile() as file:
-        return os.dup(file.fileno())
-
-
-def _serve(socket: int, arrays_file: int, stack_file: int) -> None:
-    for descriptor in (socket, arrays_file, stack_file):
+def _serve(socket: int, shared_file: int, stack_file: int) -> None:
+    for descriptor in (socket, shared_file, stack_file):
         os.set_inheritable(descriptor, False)
     # A scheduler sends these to every process. The parent then saves, and needs this one for a moment more.
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -172,7 +159,7 @@ def _serve(socket: int, arrays_file: int, stack_file: int) -> None:
 
     connection = Connection(socket)
     with suppress(EOFError, ConnectionError):
-        served = connection.recv()()
+        served = connection.recv()(shared_file)
         try:
             while True:
                 method, arguments = pickle.loads(connection.recv_bytes())
@@ -180,25 +167,9 @@ def _serve(socket: int, arrays_file: int, stack_file: int) -> None:
                     answer = getattr(served, method)(*arguments)
                 except (Exception, SystemExit) as error:
                     answer = _Raised.of(error)
-                connection.send_bytes(_packed(answer, arrays_file))
+                connection.send_bytes(pickle.dumps(answer))
         finally:
             served.close()
-
-
-def _packed(answer: Any, arrays_file: int) -> bytes:
-    sizes: list[int] = []
-
-    def stays_in_message(buffer: pickle.PickleBuffer) -> bool:
-        if (data := buffer.raw()).nbytes < _LEAST_SHARED_BYTES:
-            return True
-        start = sum(sizes)
-        sizes.append(data.nbytes)
-        while data:
-            written = os.pwrite(arrays_file, data, start)
-            data, start = data[written:], start + written
-        return False
-
-    return pickle.dumps((pickle.dumps(answer, buffer_callback=stays_in_message), sizes))
 
 
 def _end_after_parent(parent: int) -> None:

@@ -11,11 +11,13 @@ from typing import Any
 
 import cloudpickle
 import gymnasium
+import numpy as np
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
+from rlx.core.shared_arrays import Region
 from rlx.core.types import Array
 from rlx.envs.infos import Numbers
-from rlx.envs.task import Simulator, Task
+from rlx.envs.task import Outcome, Simulator, Task
 from rlx.envs.trial import run_trial
 
 _FENV_BYTES = 256  # More than C's fenv_t takes anywhere.
@@ -50,8 +52,9 @@ def _portable(spec: EnvSpec) -> EnvSpec:
 class Host:
     """One worker's share of each open simulator, by its handle."""
 
-    def __init__(self) -> None:
-        self._simulators: dict[int, Simulator] = {}
+    def __init__(self, shared_file: int) -> None:
+        self._shared_file = shared_file
+        self._shares: dict[int, tuple[Simulator, slice, dict[str, Array]]] = {}  # With its rows of the shared arrays.
         os.environ["PYGAME_HIDE_SUPPORT_PROMPT"] = "1"
 
     def load(self, package: tuple[list[bytes], bytes], mode: bytes, plays_trial: bool) -> bytes | None:
@@ -67,24 +70,37 @@ class Host:
             with closing(self._make(self._task, 1)) as simulator:
                 return run_trial(self._task, simulator).digest if plays_trial else None
 
-    def open(self, handle: int, copies: int, mode: bytes) -> None:
+    def open(self, handle: int, region: Region, rows: slice, mode: bytes) -> None:
         _set_float_mode(mode)
-        self._simulators[handle] = self._make(self._task, copies)
+        arrays = {name: array[rows] for name, array in region.arrays(self._shared_file).items()}
+        self._shares[handle] = (simulator := self._make(self._task, len(arrays["active"]))), rows, arrays
+        _show(simulator, arrays)
 
-    def reset(self, handle: int, seeds: dict[int, int | None]) -> tuple[Array | None, ...]:
-        (simulator := self._simulators[handle]).reset(seeds)
-        return simulator.observation, simulator.action_mask
+    def reset(self, handle: int, seeds: dict[int, int | None]) -> None:
+        simulator, _, arrays = self._shares[handle]
+        simulator.reset(seeds)
+        _show(simulator, arrays)
 
-    def step(self, handle: int, actions: Array, active: Array) -> tuple[Array | None, ...]:
-        outcome = (simulator := self._simulators[handle]).step(actions, active)
-        return simulator.observation, simulator.action_mask, *outcome
+    def step(self, handle: int, actions: bytes, dtype: str, shape: tuple[int, ...]) -> None:
+        """Pickling the actions as an array would cost more than the rest of the call."""
+        simulator, rows, arrays = self._shares[handle]
+        outcome = simulator.step(np.ndarray(shape, dtype, actions)[rows].copy(), arrays["active"])
+        _show(simulator, arrays)
+        for name, values in zip(Outcome._fields, outcome, strict=True):
+            arrays[name][:] = values
 
     def infos(self, handle: int, copies: Sequence[int]) -> dict[int, Numbers]:
-        return self._simulators[handle].infos(copies)
+        return self._shares[handle][0].infos(copies)
 
     def release(self, handle: int) -> None:
-        self._simulators.pop(handle).close()
+        self._shares.pop(handle)[0].close()
 
     def close(self) -> None:
-        for handle in list(self._simulators):
+        for handle in list(self._shares):
             self.release(handle)
+
+
+def _show(simulator: Simulator, arrays: dict[str, Array]) -> None:
+    arrays["observation"][:] = simulator.observation
+    if simulator.action_mask is not None:
+        arrays["action_mask"][:] = simulator.action_mask

@@ -6,8 +6,9 @@ evaluation's copies beside training's, and its processes run a user's script aga
 
 import logging
 import math
+import os
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import cached_property
 from itertools import count
@@ -18,6 +19,7 @@ import numpy as np
 from rlx.core import remote
 from rlx.core.errors import UsageError, describe
 from rlx.core.machine import available_memory
+from rlx.core.shared_arrays import Region, new_memory_file
 from rlx.core.types import Array, Count
 from rlx.envs.infos import Numbers
 from rlx.envs.task import Outcome, Simulator, Task
@@ -46,6 +48,7 @@ class Workers:
         self._task, self._make, self._wanted, self._timeout = task, make, wanted, timeout
         self._remotes: list[remote.Remote] = []
         self._handles = count()
+        self._regions: dict[int, Region] = {}  # Of the open simulators, by handle.
         self._failure: UsageError | None = None
         weakref.finalize(self, _close_all, self._remotes)
 
@@ -66,7 +69,7 @@ class Workers:
                 log.warning(str(error))
                 self._wanted = 1
             else:
-                return ParallelSimulator(self, next(self._handles), copies, workers)
+                return self._open(copies, workers)
         return self._make(self._task, copies)
 
     def call(self, method: str, arguments: Mapping[int, Sequence[Any]], copies: int = 0) -> list[Any]:
@@ -95,12 +98,31 @@ class Workers:
         return answers
 
     def release(self, handle: int, workers: int) -> None:
-        if self._remotes:
+        if self._regions.pop(handle, None):
             self.call("release", dict.fromkeys(range(workers), (handle,)))
 
     def close(self) -> None:
         _close_all(self._remotes)
+        self._regions.clear()
         self._failure = None
+
+    def _open(self, copies: int, workers: int) -> Simulator:
+        empty, rewards, flags = self._make(self._task, 0), self._task.zero_returns(0), np.zeros(0, bool)
+        forms = {"observation": empty.observation, "action_mask": empty.action_mask, "active": flags}
+        forms |= Outcome(rewards, flags, flags, terminal=rewards.astype(bool))._asdict()
+        fields = [(name, form.dtype, (copies, *form.shape[1:])) for name, form in forms.items() if form is not None]
+        start = max((region.end for region in self._regions.values()), default=0)
+        handle, region = next(self._handles), Region(start, np.dtype(fields, align=True))
+        arrays = region.arrays(self._shared_file)
+        shares = {worker: (handle, region, slice(worker, None, workers), float_mode()) for worker in range(workers)}
+        self.call("open", shares)
+        self._regions[handle] = region
+        return ParallelSimulator(self, workers, handle, arrays)
+
+    @cached_property
+    def _shared_file(self) -> int:
+        weakref.finalize(self, os.close, file := new_memory_file())
+        return file
 
     def _abandon(self, cause: str) -> None:
         self.close()
@@ -140,7 +162,7 @@ class Workers:
             return
         try:
             package = packed_for_workers(self._task, self._make)
-            self._remotes += [remote.Remote(Host) for _ in new]
+            self._remotes += [remote.Remote(Host, self._shared_file) for _ in new]
             digests = self.call("load", dict.fromkeys(new, (package, float_mode(), self._trial is not None)))
             cause = "it plays differently there, as when a script has changed its module" * self._differs(digests)
         except Exception as error:
@@ -167,56 +189,44 @@ def _close_all(remotes: list[remote.Remote]) -> None:
 class ParallelSimulator(Simulator):
     """Copies are dealt out in turn, so that the work stays even as seeds and episodes end."""
 
-    def __init__(self, workers: Workers, handle: int, copies: int, size: int) -> None:
-        self._workers, self._handle, self._size, self._copies = workers, handle, size, copies
-        self._shares = [slice(worker, None, size) for worker in range(size)]
-        counts = {worker: (len(range(copies)[share]), float_mode()) for worker, share in enumerate(self._shares)}
-        self._call("open", counts)
+    def __init__(self, workers: Workers, size: int, handle: int, arrays: dict[str, Array]) -> None:
+        self._workers, self._size, self._handle, self._arrays = workers, size, handle, arrays
+        self._largest_share = math.ceil(len(arrays["active"]) / size)
+        self._look()
 
     def reset(self, seeds: dict[int, int | None]) -> None:
-        # The first one asks every worker, for the arrays of copies that have not started.
-        is_first = not hasattr(self, "observation")
-        shares: dict[int, dict[int, int | None]] = {worker: {} for worker in range(self._size) if is_first}
-        for copy, seed in seeds.items():
-            shares.setdefault(copy % self._size, {})[copy // self._size] = seed
-        answers = self._call("reset", {worker: (own,) for worker, own in shares.items()})
-        if is_first:
-            self.observation, self.action_mask = self._joined(answers)
-            return
-        self.observation = self.observation.copy()
-        self.action_mask = None if self.action_mask is None else self.action_mask.copy()
-        for worker, (observation, action_mask) in zip(shares, answers, strict=True):
-            self.observation[self._shares[worker]] = observation
-            if self.action_mask is not None:
-                self.action_mask[self._shares[worker]] = action_mask
+        shares = {worker: {own: seeds[copy] for own, copy in share.items()} for worker, share in self._dealt(seeds)}
+        self._call("reset", {worker: (self._handle, own) for worker, own in shares.items()})
+        self._look()
 
     def step(self, actions: Array, active: Array) -> Outcome:
-        answers = self._call("step", {worker: (actions[own], active[own]) for worker, own in enumerate(self._shares)})
-        self.observation, self.action_mask, *outcome = self._joined(answers)
-        return Outcome(*outcome)
+        self._arrays["active"][:] = active
+        arguments = self._handle, actions.tobytes(), actions.dtype.str, actions.shape
+        self._call("step", dict.fromkeys(range(self._size), arguments))
+        self._look()
+        return Outcome(*[self._arrays[name].copy() for name in Outcome._fields])
 
     def infos(self, copies: Sequence[int]) -> dict[int, Numbers]:
-        shares: dict[int, list[int]] = {}
-        for copy in copies:
-            shares.setdefault(copy % self._size, []).append(copy // self._size)
-        answers = zip(shares, self._call("infos", {worker: (own,) for worker, own in shares.items()}), strict=True)
-        found = {own * self._size + worker: info for worker, infos in answers for own, info in infos.items()}
+        shares = dict(self._dealt(copies))
+        answers = self._call("infos", {worker: (self._handle, list(share)) for worker, share in shares.items()})
+        pairs = zip(shares.values(), answers, strict=True)
+        found = {share[own]: numbers for share, infos in pairs for own, numbers in infos.items()}
         return {copy: found[copy] for copy in copies if copy in found}
 
     def close(self) -> None:
         self._workers.release(self._handle, self._size)
 
-    def _call(self, method: str, arguments: dict[int, Any]) -> list[Any]:
-        addressed = {worker: (self._handle, *own) for worker, own in arguments.items()}
-        return self._workers.call(method, addressed, math.ceil(self._copies / self._size))
+    def _dealt(self, copies: Iterable[int]) -> Iterable[tuple[int, dict[int, int]]]:
+        """Each worker that has any of these copies, with them by its own numbers."""
+        shares: dict[int, dict[int, int]] = {}
+        for copy in copies:
+            shares.setdefault(copy % self._size, {})[copy // self._size] = copy
+        return shares.items()
 
-    def _joined(self, answers: list[Sequence[Array | None]]) -> list[Any]:
-        """One new array for each that the workers gave."""
-        joined: list[Array | None] = []
-        for parts in zip(*answers, strict=True):
-            whole = None if parts[0] is None else np.empty((self._copies, *parts[0].shape[1:]), parts[0].dtype)
-            if whole is not None:
-                for share, part in zip(self._shares, parts, strict=True):
-                    whole[share] = part
-            joined.append(whole)
-        return joined
+    def _call(self, method: str, arguments: Mapping[int, Sequence[Any]]) -> list[Any]:
+        return self._workers.call(method, arguments, self._largest_share)
+
+    def _look(self) -> None:
+        self.observation = self._arrays["observation"].copy()
+        if "action_mask" in self._arrays:
+            self.action_mask = self._arrays["action_mask"].copy()

@@ -109,7 +109,8 @@ class ZooSimulator(Simulator):
     def __init__(self, task: ZooTask, envs: list[Any]) -> None:
         self._envs, self._name, self._layout = envs, task.name, task.layout
         self.observation = np.tile(task.layout.blank, (len(envs), 1))
-        self._allowed, self._has_masks = np.ones((len(envs), task.layout.choices), bool), task.has_action_masks
+        self._allowed = np.ones((len(envs), task.layout.choices), bool)
+        self.action_mask = self._allowed if task.has_action_masks else None
         self._infos: list[dict[Any, Any]] = [{} for _ in envs]  # By agent. One that has left keeps its last.
 
     @classmethod
@@ -147,7 +148,7 @@ class ZooSimulator(Simulator):
 
     def _renew_arrays(self) -> None:
         self.observation = self.observation.copy()
-        if self._has_masks:
+        if self.action_mask is not None:
             self.action_mask = self._allowed = self._allowed.copy()
 
     def _observe(self, copy: int, observations: dict[Any, Any], infos: Any, terminations: dict[Any, bool]) -> None:
