@@ -63,7 +63,7 @@ def _stacked_space(space: Any, size: int) -> spaces.Space[Any]:
         return np.tile(np.ravel(values), size).reshape(shape)
 
     if isinstance(space, spaces.Box):
-        return spaces.Box(repeated(space.low), repeated(space.high), dtype=space.dtype)  # type: ignore[arg-type]
+        return spaces.Box(repeated(space.low), repeated(space.high), dtype=space.dtype)
     if isinstance(space, spaces.MultiBinary):
         return spaces.MultiBinary(shape)
     counts = space.n if isinstance(space, spaces.Discrete) else space.nvec

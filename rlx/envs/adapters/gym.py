@@ -54,8 +54,8 @@ class GymTask(Task):
         self.name = id
         self.num_envs = num_envs
         self.rescale = rescale
-        self._settings = {"id": id, "kwargs": kwargs, "time_limit": time_limit, "action_mask": action_mask}
-        self._settings |= {"wrappers": wrappers, "frame_stack": frame_stack}
+        self._settings: dict[str, Any] = {"id": id, "kwargs": kwargs, "time_limit": time_limit}
+        self._settings |= {"action_mask": action_mask, "wrappers": wrappers, "frame_stack": frame_stack}
         # The wrappers come first, since their modules may register the id.
         self._wrappers, self._frames = [Call.of(entry) for entry in wrappers or ()], frame_stack
         self._source = Source(id)

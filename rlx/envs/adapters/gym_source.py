@@ -106,9 +106,8 @@ def _takes_render_mode(factory: Callable[..., Any]) -> bool:
 def _register_plugins(id: str) -> None:
     """Packages such as MinAtar and highway-env declare entry points, which Gymnasium no longer loads."""
     namespace, slash, _ = id.partition("/")
-    choice = {"group": "gymnasium.envs", "name": namespace} if slash else {"group": "gymnasium.envs.__root__"}
-    for plugin in importlib.metadata.entry_points(**choice):
-        if id not in gymnasium.registry:
+    for plugin in importlib.metadata.entry_points(group="gymnasium.envs" if slash else "gymnasium.envs.__root__"):
+        if id not in gymnasium.registry and (plugin.name == namespace or not slash):
             with suppress(Exception), warnings.catch_warnings(action="ignore"):  # It may be no concern of this run.
                 register = plugin.load()
                 if id not in gymnasium.registry:

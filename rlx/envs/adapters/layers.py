@@ -22,7 +22,7 @@ _PLAIN_STEPS = {
         *(wrappers.OrderEnforcing, wrappers.PassiveEnvChecker, wrappers.TimeLimit, wrappers.FrameStackObservation),
     )
 }
-_REPLACEMENTS = {
+_REPLACEMENTS: dict[Any, str] = {
     wrappers.NormalizeObservation: "algo.normalise_observations=true or env.rescale=true",
     wrappers.NormalizeReward: "algo.normalise_returns=true or reward.scale",
 }
@@ -59,8 +59,10 @@ def lift_time_limits(env: gymnasium.Env[Any, Any]) -> None:
 class _LiftedTimeLimit(wrappers.TimeLimit[Any, Any]):
     """It still counts, and has its limit, for any wrapper that reads them."""
 
+    _elapsed_steps: Any
+
     def step(self, action: Any) -> Any:
-        self._elapsed_steps += 1  # type: ignore[operator]
+        self._elapsed_steps += 1
         return self.env.step(action)
 
 

@@ -27,7 +27,7 @@ class Call:
 
     @classmethod
     def of(cls, entry: str | dict[str, Any]) -> Call:
-        arguments = {"_target_": entry} if isinstance(entry, str) else dict(entry)
+        arguments: dict[str, Any] = {"_target_": entry} if isinstance(entry, str) else dict(entry)
         name, is_partial = arguments.pop("_target_", None), arguments.pop("_partial_", False)
         if not isinstance(name, str):
             raise UsageError(
