@@ -18,7 +18,7 @@ from rlx.envs.trial import Trial
 from helpers import QUICK, QUICK_ON_POLICY, assert_same_run, extended, rows, slow_but, summary, train
 
 DEMANDING = ("env=gym", "env.id=own_envs:Demanding", "steps=128", "eval.every=64", "log.every=32", "seeds=2")
-SMALL = ("env.num_envs=2", "network.hidden=[4]", "algo.batch_size=4", "algo.train_every=32")
+SMALL = ("env.num_envs=2", "network.hidden=[4]", "network.convolve=false", "algo.batch_size=4", "algo.train_every=32")
 
 
 def task_of(name, workers="auto", cores=2):

@@ -4,11 +4,13 @@ A check that passes costs a comparison. The cause is looked for only once someth
 """
 
 import textwrap
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
 
+import gymnasium
 import numpy as np
 from gymnasium import spaces
 
@@ -30,7 +32,16 @@ def trying(name: str, method: str) -> Iterator[None]:
     except Exception as error:
         is_old = method == "reset" and isinstance(error, TypeError) and "keyword argument" in str(error)
         advice = " It must take seed= and options=, which the old Gym API did not." * is_old
-        raise UsageError(f"{name} failed in {method}: {describe(error)}.{advice}") from error
+        raise UsageError(f"{name} failed in {method}: {describe(error)}.{advice or _blame(error)}") from error
+
+
+def _blame(error: Exception) -> str:
+    """A sentence about the wrapper that raised, if one did."""
+    callers = [frame.f_locals.get("self") for frame, _ in traceback.walk_tb(error.__traceback__)]
+    innermost = next((caller for caller in reversed(callers) if isinstance(caller, gymnasium.Env)), None)
+    if not isinstance(innermost, gymnasium.Wrapper):
+        return ""
+    return f" Mend the wrapper {type(innermost).__name__}, or check that it suits what it wraps."
 
 
 def check_result(name: str, method: str, result: Any) -> Any:

@@ -9,7 +9,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from rlx.core.errors import UsageError
 from rlx.core.types import Array, Count, Positive
@@ -30,6 +30,7 @@ from rlx.envs.trial import run_trial
 from rlx.envs.workers import USUAL_TIMEOUT, WorkerCount, Workers
 
 MaskSource = Literal["info", "method", "observation", "none"]
+Entries = Annotated[list[str | dict[str, Any]], BeforeValidator(lambda x: [x] if isinstance(x, str | dict) else x)]
 FrameCount = Annotated[int, Field(ge=1, le=128)]
 
 
@@ -46,7 +47,7 @@ class GymTask(Task):
         time_limit: Count | None,
         rescale: bool,
         action_mask: MaskSource | Literal["auto"] = "auto",
-        wrappers: list[str | dict[str, Any]] | None = None,
+        wrappers: Entries | None = None,
         frame_stack: FrameCount = 1,
         workers: WorkerCount = "auto",
         worker_timeout: Positive = USUAL_TIMEOUT,
