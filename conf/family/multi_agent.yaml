@@ -20,6 +20,7 @@ algo:
   train_every: 256        # Steps of the environment in a rollout, whatever env.num_envs is.
   epochs: 1
   batch_size: null        # Rows, each of one agent, for each gradient step; null takes the whole rollout.
+  sequence_length: 64     # With memory: the most steps that a gradient flows back through.
   lr: 1e-3                # The actors'.
   critic_lr: 3e-3
   lr_schedule:            # A factor on both.

@@ -28,6 +28,7 @@ algo:
   train_every: 256      # Steps in a rollout, whatever env.num_envs is.
   epochs: 1             # Passes over each rollout.
   batch_size: null      # Rows for each gradient step; null takes the whole rollout.
+  sequence_length: 64   # With memory: the most steps that a gradient flows back through.
   lr: 1e-3
   lr_schedule:          # A factor on lr.
     start: 1.0

@@ -67,7 +67,7 @@ class Setup:
     def make_torso(self) -> MakeTorso:
         if self.network.target is Table:
             raise UsageError(f"algo={self.name} trains a network, and network=table is for tabular methods.")
-        return MakeTorso(self.network, self.task)
+        return MakeTorso(self.network, self.task, self.name)
 
     def make_table(self) -> Table:
         if self.network.target is not Table:
@@ -105,6 +105,7 @@ class Algorithm(Stateful, ABC):
     collector: Collector | None = None
     predicts_values = True
     can_sample = False  # `act` takes `streams`, and then draws its actions from the policy.
+    state_size = 0  # Of a policy with memory. `act` then takes each row's `state`, and moves it on in place.
     has_converged = False
     torch_users = 1  # Threads that run torch at the same time, and so share the cores.
 
@@ -247,8 +248,14 @@ class ActsForAgents(Algorithm):
             )
 
     @abstractmethod
-    def act(self, observation: Array, action_mask: Array | None, streams: Streams | None = None) -> tuple[Array, Array]:
+    def act(
+        self, observation: Array, action_mask: Array | None, streams: Streams | None = None, state: Array | None = None
+    ) -> tuple[Array, Array]:
         """With `streams`, the actions are drawn."""
+
+    @abstractmethod
+    def state_columns(self, number: int) -> slice:
+        """One agent's part of the state."""
 
     @abstractmethod
     def agent(self, number: int, seed_index: int) -> tuple[View, nn.Module]:

@@ -18,6 +18,7 @@ from rlx.backend.stacked_module import StackedModule
 from rlx.core.errors import UsageError
 from rlx.core.streams import Streams
 from rlx.core.types import Array, Metrics
+from rlx.networks.sequences import Sequences
 
 _OWN = "/algorithm"  # Beside the networks' names.
 
@@ -28,13 +29,14 @@ class Choice(NamedTuple):
     action: Tensor
     value: Tensor | None = None
     scores: Tensor | None = None
+    state: Tensor | None = None  # The next one, of a policy with memory.
 
 
-Choose = Callable[[Networks, Tensor, Tensor | None], Choice]
+Choose = Callable[[Networks, Any, Tensor | None], Choice]
 
 
 class Actor(nn.Module):
-    """One seed's policy alone: observations and action masks in, actions and scores out."""
+    """One seed's policy alone: observations and action masks in, actions and scores out. With memory, the state too."""
 
     def __init__(self, networks: dict[str, nn.Module], choose: Choose, to_environment: nn.Module, actions: int) -> None:
         super().__init__()
@@ -42,11 +44,14 @@ class Actor(nn.Module):
         # A copy of this module must not copy the algorithm that a method belongs to.
         self._choose: Choose = (lambda *inputs: choose(*inputs)) if isinstance(choose, MethodType) else choose
 
-    def forward(self, observation: Tensor, action_mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        action, _, scores = self._choose(Networks(**self.networks), observation, action_mask)
+    def forward(
+        self, observation: Tensor, action_mask: Tensor | None = None, state: Tensor | None = None
+    ) -> tuple[Tensor, ...]:
+        inputs = observation if state is None else Sequences(observation, state)
+        action, _, scores, state = self._choose(Networks(**self.networks), inputs, action_mask)
         if scores is None:
             scores = (action[:, None] == torch.arange(self._actions)).float() if self._actions else action
-        return self.to_environment(action), scores
+        return self.to_environment(action), scores, *([] if state is None else [state])
 
 
 class DeepAlgorithm(Algorithm):
@@ -118,18 +123,23 @@ class DeepAlgorithm(Algorithm):
     @cached_property
     def _act(self) -> Callable[..., Any]:
         def best_action(
-            networks: Networks, observation: Tensor, action_mask: Tensor | None, *noise: Tensor
-        ) -> tuple[Tensor, Tensor]:
-            choice = self.best_action(networks, observation, action_mask, *noise)
+            networks: Networks, observation: Tensor, action_mask: Tensor | None, state: Tensor | None, *noise: Tensor
+        ) -> tuple[Tensor, Tensor, Tensor | None]:
+            inputs: Any = observation if state is None else Sequences(observation, state)
+            choice = self.best_action(networks, inputs, action_mask, *noise)
             if not isinstance(choice, Choice):
                 raise UsageError(f"best_action must return rlx.Choice(action, value), not a {type(choice).__name__}.")
-            action, value, _ = choice
+            action, value, _, next_state = choice
             self._check_actions("best_action", action, len(observation))
             if value is not None and value.numel() != len(observation):
                 raise UsageError(f"best_action must give one value for each row, not shape {tuple(value.shape)}.")
             if value is None and self.predicts_values:
                 raise UsageError("best_action gives no value. Give one, or set predicts_values = False in the class.")
-            return self._to_environment(action), torch.zeros(len(action)) if value is None else value
+            if state is not None and next_state is None:
+                raise UsageError(
+                    "The network has memory, so best_action must give its next state, as Choice's `state`."
+                )
+            return self._to_environment(action), torch.zeros(len(action)) if value is None else value, next_state
 
         return self.backend.trace(best_action, stacks=self.policy_networks(), trains=False)
 
@@ -142,11 +152,16 @@ class DeepAlgorithm(Algorithm):
                 f"{method} must give {kind} shaped {shape} as actions, not {action.dtype} shaped {tuple(action.shape)}."
             )
 
-    def act(self, observation: Array, action_mask: Array | None, streams: Streams | None = None) -> tuple[Array, Array]:
-        inputs = split_by_seed(len(self.setup.seeds), observation, action_mask)
+    def act(
+        self, observation: Array, action_mask: Array | None, streams: Streams | None = None, state: Array | None = None
+    ) -> tuple[Array, Array]:
+        assert (state is not None) == bool(self.state_size)
+        inputs = split_by_seed(len(self.setup.seeds), observation, action_mask, state)
         if streams and self.draw_noise:
             inputs.append(self.draw_noise(streams, inputs[0].shape[1]))
-        action, value = self._act(*inputs)
+        action, value, next_state = self._act(*inputs)
+        if state is not None:
+            state[:] = next_state.reshape(state.shape)
         return action.reshape(len(observation), *action.shape[2:]), value.reshape(len(observation))
 
     def actor(self, seed_index: int) -> nn.Module:

@@ -54,7 +54,7 @@ def run(arguments: Namespace) -> int:
         outputs = [
             f"{part.name}, {output_type(part)}{_batched(part.shape)}" for part in subject.task.action_format.parts
         ]
-        print(f"Outputs:  {'; '.join(outputs)}; scores")
+        print(f"Outputs:  {'; '.join(outputs)}; scores" + "; next_state" * ("state" in examples))
         print(f"Checked:  it matches the live policy on {CHECKED_OBSERVATIONS} observations from play")
         print(f"Saved:    {path}")
     return 0

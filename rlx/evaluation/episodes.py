@@ -31,13 +31,6 @@ NO_GAP = (
 _MOST_AT_ONCE = 25
 
 
-def as_evaluated(
-    policy: Callable[..., tuple[Array, Array]], task: Task, streams: Streams, sample: bool = False
-) -> Policy:
-    """With `sample`, or on a task that needs a mixed policy, the actions are drawn from `streams`."""
-    return partial(policy, streams=streams) if sample or task.needs_mixed_policy else policy
-
-
 @dataclass(frozen=True)
 class Evaluation:
     """Each array is shaped [seeds, episodes]. With several agents, `returns` has a last axis for them."""
@@ -76,6 +69,7 @@ class Evaluator:
     measures_values: bool = True
     sample: bool = False
     can_sample: bool = True
+    state_size: int = 0
 
     def __post_init__(self) -> None:
         if self.epsilon and (self.task.has_action_rows or self.task.agent_names):
@@ -96,6 +90,12 @@ class Evaluator:
     @property
     def limit(self) -> int:
         return min(steps for steps in (self.task.time_limit, self.cap) if steps)
+
+    def for_episodes(self, act: Callable[..., tuple[Array, Array]], streams: Streams | None, copies: int) -> Policy:
+        """An algorithm's `act`, for so many episodes that all start now. Any draws come from `streams`."""
+        if streams and (self.sample or self.task.needs_mixed_policy):
+            act = partial(act, streams=streams)
+        return partial(act, state=np.zeros((copies, self.state_size), np.float32)) if self.state_size else act
 
     def __call__(self, policy: Policy, seeds: Sequence[int], occasion: int, active: Array | None = None) -> Evaluation:
         """The episodes depend on the seed and on `occasion` alone. Seeds that are not `active` play none."""
@@ -121,7 +121,7 @@ class Evaluator:
     def _play(
         self, policy: Policy, simulator: Simulator, streams: Streams, playing: Array, infos: InfoMeans
     ) -> tuple[Array, ...]:
-        limit, policy = self.limit, as_evaluated(policy, self.task, streams, self.sample)
+        limit, policy = self.limit, self.for_episodes(policy, streams, len(playing))
         returns, lengths = self.task.zero_returns(len(playing)), np.zeros(len(playing), np.int64)
         capped = np.zeros(len(playing), bool)
         trace, width = ValueTrace(len(playing)), len(playing) // len(streams.generators)

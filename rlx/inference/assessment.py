@@ -16,7 +16,6 @@ from rlx.analysis.atari_scores import human_normalised
 from rlx.analysis.statistics import mean
 from rlx.core.errors import UsageError, describe
 from rlx.core.streams import SEED_LIMIT, Streams
-from rlx.evaluation.episodes import as_evaluated
 from rlx.inference.off_screen import lacks_display
 from rlx.inference.policy import Policy
 from rlx.run.storage.archive import replacing
@@ -83,7 +82,7 @@ def _record_video(policy: Policy) -> Path:
         def pictures() -> Iterator[Image.Image]:
             streams = Streams([policy.seed], "evaluation", _OCCASION, 0)
             simulator.reset({0: int(streams.integers(1, below=SEED_LIMIT)[0, 0])})
-            act = as_evaluated(policy.parts.algorithm.act, policy.task, streams, policy.parts.evaluator.sample)
+            act = policy.parts.evaluator.for_episodes(policy.parts.algorithm.act, streams, 1)
             for step in range(steps):
                 if step % skip == 0:
                     yield _shrunk(simulator.picture())

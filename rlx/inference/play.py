@@ -31,9 +31,10 @@ def _play_each(
     observations, masks = [simulator.observation], [simulator.action_mask]
     steps: list[tuple[Array, ...]] = []
     playing, lengths = np.ones(len(simulator.observation), bool), np.zeros(len(simulator.observation), int)
+    act = policy.parts.evaluator.for_episodes(policy.parts.algorithm.act, None, len(playing))
     while playing.any() and len(steps) < limit:
         action_mask = simulator.action_mask
-        action, _ = policy.parts.algorithm.act(simulator.observation, action_mask)
+        action, _ = act(simulator.observation, action_mask)
         for copy in np.flatnonzero(playing & (random.random(len(playing)) < epsilon)).tolist():
             action[copy] = policy.task.random_action(random, action_mask if action_mask is None else action_mask[copy])[
                 0

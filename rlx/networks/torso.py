@@ -1,5 +1,6 @@
 """Joins an encoder to a torso: any module that maps a batch of inputs to a batch of feature vectors."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -11,6 +12,7 @@ from rlx.envs.task import Task
 from rlx.networks.encoder import ImageEncoder, NoVector, VectorEncoder
 from rlx.networks.image_features import FEATURES, ImageFeatures
 from rlx.networks.mlp import Dense
+from rlx.networks.sequences import Sequences, unroll
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,7 @@ class MakeTorso:
 
     network: Component
     task: Task
+    algorithm: str
 
     def __call__(self, shape: tuple[int, ...]) -> nn.Module:
         return self.network(input_shape=shape, task=self.task)
@@ -37,9 +40,14 @@ class MakeTorso:
 
 
 class Features(nn.Module):
-    """Stored observations in, `size` features out. A vector may be followed by `extra_inputs` more numbers."""
+    """Stored observations in, `size` features out. A vector may be followed by `extra_inputs` more numbers.
 
-    def __init__(self, task: Task, make_torso: MakeTorso, extra_inputs: int = 0) -> None:
+    A torso with memory is refused, unless the algorithm `carries_state`.
+    """
+
+    def __init__(
+        self, task: Task, make_torso: MakeTorso, extra_inputs: int = 0, *, carries_state: bool = False
+    ) -> None:
         super().__init__()
         observations = task.observations
         images = observations.images if make_torso.convolves else []
@@ -57,36 +65,68 @@ class Features(nn.Module):
         if isinstance(self.encoder, ImageEncoder):
             self.encoder.keep_bytes = getattr(self.torso, "takes_bytes", False)
         self._is_built_in = type(self.torso).__module__.startswith("rlx.")
+        self.state_size: int = getattr(self.torso, "state_size", 0)
+        if self.state_size and not carries_state:
+            raise UsageError(
+                f"network={make_torso.network.name} has memory, and algo={make_torso.algorithm} cannot carry its "
+                "state. Use algo=ppo, a2c, ippo or mappo; or show it the last observations, with env.frame_stack=4."
+            )
+        self.size = self._measure(
+            torch.zeros(2, *observations.shape, dtype=getattr(torch, observations.dtype.name)), extra_inputs
+        )
 
-        observation = torch.zeros(2, *observations.shape, dtype=getattr(torch, observations.dtype.name))
-        with torch.no_grad():
-            features = self.eval()(observation, *[torch.zeros(2, extra_inputs)] * bool(extra_inputs))
+    @torch.no_grad()
+    def _measure(self, observation: Tensor, extra_inputs: int) -> int:
+        name, extra = type(self.torso).__name__, [torch.zeros(2, extra_inputs)] * bool(extra_inputs)
+        inputs = self.eval()._joined(self.encoder(observation), observation, extra)
+        if self.state_size:
+            result = self.torso(inputs, torch.zeros(2, self.state_size))
+            is_pair = isinstance(result, tuple) and len(result) == 2
+            if not is_pair or getattr(result[1], "shape", None) != (2, self.state_size):
+                raise UsageError(
+                    f"{name} has a state_size, so its forward(inputs, state) must return (features, next_state), "
+                    f"where next_state is one tensor shaped (batch, {self.state_size})."
+                )
+            features = result[0]
+        else:
+            features = self.torso(inputs)
         if not isinstance(features, Tensor) or features.ndim != 2 or len(features) != 2:
             found = f"shape {tuple(features.shape)}" if isinstance(features, Tensor) else type(features).__name__
             raise UsageError(
-                f"{type(self.torso).__name__} must return one tensor shaped (batch, features), "
-                f"but for a batch of 2 it returned {found}."
+                f"{name} must return one tensor shaped (batch, features), but for a batch of 2 it returned {found}."
             )
-        self.size = features.shape[1]
+        return features.shape[1]
 
     def forward(self, observation: Tensor, *extra: Tensor) -> Tensor:
         return self.of_encoded(self.encoder(observation), observation, *extra)
 
     def of_encoded(self, inputs: Tensor, observation: Tensor, *extra: Tensor) -> Tensor:
         """`inputs` are the encoder's outputs, which may have been normalised."""
-        if self.images or extra:
-            vectors = [inputs] if self.has_vector else []
-            inputs = torch.cat([*(image(observation) for image in self.images), *vectors, *extra], dim=1)
+        return self._run(self.torso, self._joined(inputs, observation, extra))
+
+    def of_sequences(self, inputs: Tensor, sequences: Sequences) -> tuple[Tensor, Tensor]:
+        """The same, for a torso with memory. It also gives the state after the last step."""
+        observation, state, first = sequences
+        state = state if self._is_built_in else state.clone()
+        return self._run(lambda own: unroll(self.torso, own, state, first), self._joined(inputs, observation, ()))
+
+    def _joined(self, inputs: Tensor, observation: Tensor, extra: Sequence[Tensor]) -> Tensor:
+        if not (self.images or extra):
+            return inputs
+        vectors = [inputs] if self.has_vector else []
+        return torch.cat([*(image(observation) for image in self.images), *vectors, *extra], dim=1)
+
+    def _run[Result](self, torso: Callable[[Tensor], Result], inputs: Tensor) -> Result:
         if self._is_built_in:
-            return self.torso(inputs)
+            return torso(inputs)
         # Only a pass that is differentiated drops units out or moves running statistics.
         is_target = self.training and not torch.is_grad_enabled()
         if is_target:
             self.torso.eval()
-        features = self.torso(inputs.clone())  # It may write to its input, which another pass may read.
+        result = torso(inputs.clone())  # It may write to its input, which another pass may read.
         if is_target:
             self.torso.train()
-        return features
+        return result
 
 
 class Network(nn.Module):

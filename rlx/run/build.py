@@ -104,6 +104,7 @@ def _build_on(device: torch.device, config: Config, cores: int | None, trains: b
         threads=most_threads,
         measures_values=algorithm.predicts_values,
         can_sample=algorithm.can_sample,
+        state_size=algorithm.state_size,
     )
     return Parts(_with_periods_decided(config.model_copy(update=decided)), algorithm, evaluator)
 

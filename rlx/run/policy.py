@@ -11,14 +11,14 @@ import torch
 from torch import nn
 
 from rlx.config.schema import Config
+from rlx.core.errors import UsageError
 from rlx.core.imports import importing_from
 from rlx.core.streams import Streams
 from rlx.envs.observations import stacked
 from rlx.envs.task import Task
 from rlx.envs.team import TeamTask
-from rlx.evaluation.episodes import as_evaluated
 from rlx.run.build import Parts, build
-from rlx.run.policy_inputs import in_even_batches, packed_inputs, team_actions
+from rlx.run.policy_inputs import in_even_batches, packed_inputs, state_rows, team_inputs
 from rlx.run.storage.archive import explaining_misfit
 from rlx.run.storage.folder import policy_file_name
 from rlx.run.storage.policies import StoredPolicy, as_on_disk
@@ -42,16 +42,30 @@ class Policy:
     working_directory: Path
     variant: str = ""  # In its files' names, it marks how it is played otherwise than in the run.
 
-    def __call__(self, observation: Any, action_mask: Any = None, *, sample: bool = False) -> Any:
-        """With `sample`, actions are drawn from the policy's distribution."""
-        task = self.task
-        act = as_evaluated(self.parts.algorithm.act, task, self._streams, sample)
-        replace(self.parts.evaluator, sample=sample)  # It refuses an algorithm that has no distribution.
+    def __call__(self, observation: Any, action_mask: Any = None, *, state: Any = ..., sample: bool = False) -> Any:
+        """With `sample`, actions are drawn from the policy's distribution.
+
+        Given a `state`, which is None when an episode starts, it returns the action and the next state.
+        """
+        task, evaluator = self.task, replace(self.parts.evaluator, sample=sample, state_size=0)
+        act, size = evaluator.for_episodes(self.parts.algorithm.act, self._streams, 0), self.parts.algorithm.state_size
+        if size and state is ...:
+            raise UsageError(
+                "This policy has memory. Call it as `action, state = policy(observation, state=state)`, "
+                "with state=None at the start of each episode."
+            )
         if isinstance(task, TeamTask):
-            return team_actions(act, task, observation, action_mask or {})
-        packed, masks, is_batch = packed_inputs(task, observation, action_mask)
-        actions = task.env_actions(in_even_batches(act, packed, masks))
-        return stacked(task.action_space, actions) if is_batch else actions[0]
+            packed, masks, is_batch = *team_inputs(task, observation, action_mask or {}), False
+        else:
+            packed, masks, is_batch = packed_inputs(task, observation, action_mask)
+        states = state_rows(None if state is ... else state, (len(packed), size) if is_batch else (size,))
+        actions, states = in_even_batches(act, packed, masks, states)
+        if isinstance(task, TeamTask):
+            action = {a.key: a.env_action(actions[0]) for a in task.layout.agents if a.key in observation}
+        else:
+            each = task.env_actions(actions)
+            action = stacked(task.action_space, each) if is_batch else each[0]
+        return action if state is ... else (action, states if is_batch else states[0])
 
     @cached_property
     def _streams(self) -> Streams:

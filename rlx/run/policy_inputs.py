@@ -1,5 +1,6 @@
 """From what a user passes to a `Policy`, to the rows that an algorithm acts on."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,6 @@ from rlx.envs.adapters.checks import SpaceCheck
 from rlx.envs.observations import ObservationFormat
 from rlx.envs.task import Task
 from rlx.envs.team import TeamTask
-from rlx.evaluation.episodes import Policy
 
 _MOST_ROWS = 512
 
@@ -52,20 +52,31 @@ def _misfit(form: ObservationFormat, found: str) -> UsageError:
     return UsageError(f"The policy takes one observation from {form.space}, or a batch of them, not {found}.")
 
 
-def in_even_batches(act: Policy, packed: Array, masks: Array | None) -> Array:
-    """Each size of batch is traced anew, so the sizes are kept to a few powers of two."""
-    size = min(1 << (len(packed) - 1).bit_length(), _MOST_ROWS)
-    batches = np.minimum(np.arange(-(-len(packed) // size) * size), len(packed) - 1).reshape(-1, size)
-    return np.concatenate([act(packed[rows], masks if masks is None else masks[rows])[0] for rows in batches])[
-        : len(packed)
-    ]
-
-
-def team_actions(act: Policy, team: TeamTask, observations: Any, masks: dict[Any, Any]) -> dict[Any, Any]:
+def team_inputs(team: TeamTask, observations: Any, masks: dict[Any, Any]) -> tuple[Array, Array | None]:
     layout, keys = team.layout, [agent.key for agent in team.layout.agents]
     if not isinstance(observations, dict) or not observations.keys() <= set(keys):
         raise UsageError(f"The policy takes a dict of observations by agent, from among {keys}.")
     row, action_mask = np.empty((1, len(layout.blank)), np.float32), np.empty((1, layout.choices), bool)
     layout.write(row[0], action_mask[0], observations, {key: {"action_mask": mask} for key, mask in masks.items()})
-    (joint,), _ = act(row, action_mask if team.has_action_masks else None)
-    return {agent.key: agent.env_action(joint) for agent in layout.agents if agent.key in observations}
+    row[0, layout.acting] = [key in observations for key in keys]
+    return row, action_mask if team.has_action_masks else None
+
+
+def state_rows(state: Any, shape: tuple[int, ...]) -> Array:
+    given = np.zeros(shape, np.float32) if state is None else np.asarray(state)
+    if given.shape != shape or given.dtype.kind != "f":
+        raise UsageError(f"The state must be None, or floats shaped {shape} as the last call gave, not {given.shape}.")
+    return np.atleast_2d(given).astype(np.float32)
+
+
+def in_even_batches(act: Callable[..., Any], packed: Array, masks: Array | None, states: Array) -> tuple[Array, Array]:
+    """The actions and the next states. Each size of batch is traced anew, so the sizes are a few powers of two."""
+    count, results = len(packed), []
+    size = min(1 << (count - 1).bit_length(), _MOST_ROWS)
+    for start in range(0, count, size):
+        rows = np.arange(start, start + size).clip(max=count - 1)
+        state = states[rows]
+        action, _ = act(packed[rows], masks if masks is None else masks[rows], **{"state": state} if state.size else {})
+        results.append((action, state))
+    actions, states = (np.concatenate(parts)[:count] for parts in zip(*results, strict=True))
+    return actions, states

@@ -1,6 +1,7 @@
 """Actor-critics and PPO for several agents. Each critic learns from its own agent's reward."""
 
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import Any, Literal, cast
 
 import numpy as np
@@ -11,7 +12,7 @@ from rlx.algorithms.base import ActsForAgents, Setup, split_by_seed
 from rlx.algorithms.deep import Actor
 from rlx.algorithms.multi_agent.agent_group import AgentGroup, Architecture
 from rlx.algorithms.policy_gradient.advantages import AdvantageEstimator
-from rlx.algorithms.policy_gradient.batches import Batch, minibatches
+from rlx.algorithms.policy_gradient.batches import Batch, Batching
 from rlx.algorithms.policy_gradient.model import Model, Objective
 from rlx.algorithms.policy_gradient.network import policy_choice
 from rlx.backend import Adam
@@ -32,7 +33,7 @@ from rlx.replay.rollout import Columns, Rollout, by_seed
 class MultiAgent(ActsForAgents):
     """conf/family/multi_agent.yaml explains each setting. A step is one of the environment, for all its agents."""
 
-    saved = ("backend", "groups", "collector", "_streams", "_rollout", "_decisions", "_advantages")
+    saved = ("backend", "groups", "collector", "_streams", "_rollout", "_decisions", "_advantages", "_state")
     collector: Collector
     predicts_values = False
 
@@ -59,6 +60,7 @@ class MultiAgent(ActsForAgents):
         lr_schedule: Schedule,
         adam_eps: Positive,
         max_grad_norm: Positive | None,
+        sequence_length: Count = 64,
     ) -> None:
         self._team = team = cast(TeamTask, setup.task)
         setup.refuse_replay("learns from its current policies alone")
@@ -83,7 +85,12 @@ class MultiAgent(ActsForAgents):
             AgentGroup(setup, self.backend, members, plan, gamma) for members in team.groups(share_parameters)
         ]
         self.gamma, self.stride, self._seeds = gamma, team.num_envs, len(setup.seeds)
-        self._train_every, self._epochs, self._batch_size = max(train_every, team.num_envs), epochs, batch_size
+        self._train_every, self._batching = (
+            max(train_every, team.num_envs),
+            Batching(epochs, batch_size, sequence_length),
+        )
+        *self._state_starts, self.state_size = accumulate((group.state_size for group in self.groups), initial=0)
+        self._state = np.zeros((self._seeds, self.stride, self.state_size), np.float32)
         # The other cores step environments, so torch keeps to one.
         self.torch_users = setup.threads if team.steps_in_processes else 1
         refuse_beyond_memory(self.nbytes(), "A rollout", "algo.train_every")
@@ -108,7 +115,9 @@ class MultiAgent(ActsForAgents):
     def iterate(self, until: int) -> None:
         collector, layout = self.collector, self._team.layout
         rows, action_mask = split_by_seed(self._seeds, collector.observation, collector.action_mask)
-        joint, decisions = self._decide(rows, action_mask, self._streams, trains=True)
+        first = collector.first.reshape(self._seeds, -1)
+        self._state[first] = 0
+        joint, decisions = self._decide(rows, action_mask, self._streams, self._state, trains=True)
         step = collector.step(joint.reshape(-1, layout.action_size))
         self.steps += self.stride
 
@@ -119,21 +128,31 @@ class MultiAgent(ActsForAgents):
         row = {"rows": self._with_actions(rows, joint), "next_rows": next_rows, "present": present}
         row |= {"reward": reward * present, "terminal": terminal | ~present}
         row["ended"] = ended[..., None] | (next_rows[..., layout.acting] == 0)
+        if self.state_size:
+            row["first"] = first
         if action_mask is not None:
             row |= {"action_mask": action_mask, "next_action_mask": next_action_mask}
         self._rollout.rows.append(row)
         for kept, decided in zip(self._decisions, decisions, strict=True):
-            kept.rows.append({name: decided[name] for name in ("action", "log_prob")})
+            kept.rows.append({name: decided[name] for name in ("action", "log_prob", "state") if name in decided})
         if self.steps // self._train_every > (self.steps - self.stride) // self._train_every:
             self._learn(self._rollout.take())
 
     def _decide(
-        self, rows: Array, action_mask: Array | None, streams: Streams | None, *, trains: bool = False
+        self,
+        rows: Array,
+        action_mask: Array | None,
+        streams: Streams | None,
+        state: Array | None = None,
+        *,
+        trains: bool = False,
     ) -> tuple[Array, list[Columns]]:
         """The joint action, and each group's part in it. With no `streams` to draw from, it is the likeliest."""
         joint, decisions = np.zeros((*rows.shape[:2], self._team.layout.action_size), np.float32), []
-        for group in self.groups:
-            decisions.append(group.decide(rows, action_mask, streams, trains=trains))
+        state = np.zeros((*rows.shape[:2], self.state_size), np.float32) if state is None else state
+        for group, start in zip(self.groups, self._state_starts, strict=True):
+            own_state = state[..., start : start + group.state_size]
+            decisions.append(group.decide(rows, action_mask, streams, own_state, trains=trains))
             group.write_actions(decisions[-1]["taken"], joint)
         return joint, decisions
 
@@ -156,17 +175,23 @@ class MultiAgent(ActsForAgents):
         table["next_rows"] = self._with_actions(next_rows, joint)
         for group, decided in zip(self.groups, self._decisions, strict=True):
             examples = group.examples(table, decided.take(), self._advantages)
-            actors, critics = (
-                (rows, minibatches(rows, self._epochs, self._batch_size, self._streams)) for rows in examples
-            )
+            actors, critics = ((rows, self._batching(rows, group.copies, self._streams)) for rows in examples)
             fitting = self._worker.start(_fit, group.critic, group.critic_update, *critics)
             _fit(group.actor, group.actor_update, *actors)
             fitting.result()
 
-    def act(self, observation: Array, action_mask: Array | None, streams: Streams | None = None) -> tuple[Array, Array]:
-        rows, masks = split_by_seed(self._seeds, observation, action_mask)
-        joint, _ = self._decide(rows, masks, streams)
+    def act(
+        self, observation: Array, action_mask: Array | None, streams: Streams | None = None, state: Array | None = None
+    ) -> tuple[Array, Array]:
+        assert (state is not None) == bool(self.state_size)
+        rows, masks, state = split_by_seed(self._seeds, observation, action_mask, state)
+        joint, _ = self._decide(rows, masks, streams, state)
         return joint.reshape(len(observation), -1), np.zeros(len(observation))
+
+    def state_columns(self, number: int) -> slice:
+        index, group = next((index, group) for index, group in enumerate(self.groups) if number in group.members)
+        start = self._state_starts[index] + group.members.index(number) * group.actor.state_size
+        return slice(start, start + group.actor.state_size)
 
     def agent(self, number: int, seed_index: int) -> tuple[View, nn.Module]:
         group = next(group for group in self.groups if number in group.members)
@@ -215,7 +240,7 @@ class MultiAgent(ActsForAgents):
 
     def nbytes(self, steps: int | None = None) -> int:
         rows = self._seeds * min(self._train_every, steps or self._train_every)
-        seen = (4 + 3 * len(self._team.agent_names)) * self._team.observations.nbytes
+        seen = (4 + 3 * len(self._team.agent_names)) * self._team.observations.nbytes + 24 * self.state_size
         return rows * seen + self.backend.nbytes()
 
 

@@ -12,7 +12,7 @@ from rlx.replay.rollout import Columns, by_seed
 from rlx.rules.cross_entropy import is_elite
 from rlx.rules.returns import lambda_returns, n_step_returns
 
-_KEPT = ("observation", "action_mask", "action", "log_prob", "present")
+_KEPT = ("observation", "action_mask", "action", "log_prob", "present", "state", "first")
 _MOST_MEASURED_EPISODES = 8
 
 

@@ -55,6 +55,6 @@ class Model(Stateful):
     def __init__(self, setup: Setup, backend: Backend, name: str, design: Design) -> None:
         self.stack = backend.add_network(name, lambda: ActorCritic(setup.task, setup.make_torso, design))
         network = cast(ActorCritic, self.stack.modules[0])
-        self.actions = network.actions
+        self.actions, self.state_size = network.actions, network.state_size
         self.scaling = ObservationScaling(self.stack) if network.normaliser else None
         self.scale = self.stack.buffers["scale"]

@@ -11,6 +11,7 @@ from rlx.backend import Networks
 from rlx.envs.task import Task
 from rlx.networks.actions import ActionSpace
 from rlx.networks.mlp import Dense
+from rlx.networks.sequences import Sequences
 from rlx.networks.torso import Features, MakeTorso
 from rlx.rules.q_learning import greedy, value_of
 
@@ -26,6 +27,7 @@ class Design:
     critic: Critic
     shared_torso: bool
     normalise_observations: bool
+    carries_state: bool = False
 
 
 class ActorCritic(nn.Module):
@@ -39,9 +41,10 @@ class ActorCritic(nn.Module):
     def __init__(self, task: Task, make_torso: MakeTorso, design: Design) -> None:
         super().__init__()
         self.design = design
-        self.features = Features(task, make_torso)
+        self.features = Features(task, make_torso, carries_state=design.carries_state)
         is_split = design.has_policy and design.critic != "none" and not design.shared_torso
-        self.critic_features = Features(task, make_torso) if is_split else None
+        self.critic_features = Features(task, make_torso, carries_state=design.carries_state) if is_split else None
+        self.state_size = self.features.state_size * (1 + is_split)  # The actor's, and then the critic's.
         normalises = design.normalise_observations and self.features.has_vector
         self.normaliser = Normaliser(self.features.encoder.shape) if normalises else None
         self.actions = ActionSpace(task)
@@ -60,16 +63,28 @@ class ActorCritic(nn.Module):
             self.critic = Dense(self.features.size, 1 if design.critic == "state" else task.actions)
         self.register_buffer("scale", torch.ones(1))
 
-    def forward(self, observation: Tensor, action_mask: Tensor | None = None) -> tuple[Any, Any]:
-        inputs = self.features.encoder(observation)
+    def forward(self, observation: Tensor | Sequences, action_mask: Tensor | None = None) -> tuple[Any, Any]:
+        return self.with_state(observation, action_mask)[:2]
+
+    def with_state(self, observation: Tensor | Sequences, action_mask: Tensor | None = None) -> tuple[Any, Any, Any]:
+        """Also the state after the last step, or None. With memory, a bare observation opens an episode."""
+        if isinstance(observation, Tensor) and self.state_size:
+            observation = Sequences(observation, self.scale.new_zeros(observation.shape[0], self.state_size))
+        inputs = self.features.encoder(observation if isinstance(observation, Tensor) else observation.observation)
         if self.normaliser:
             inputs = self.normaliser(inputs)
-        features = self.features.of_encoded(inputs, observation)
-        policy = self.policy and self.actions.distribution(self.policy(features), action_mask, self.log_deviation)
+        torsos = [self.features, *([self.critic_features] if self.critic_features else [])]
+        if isinstance(observation, Tensor):
+            features, state = [torso.of_encoded(inputs, observation) for torso in torsos], None
+        else:
+            states = zip(torsos, observation.state.chunk(len(torsos), dim=1), strict=True)
+            results = [torso.of_sequences(inputs, observation._replace(state=own)) for torso, own in states]
+            features, state = [own for own, _ in results], torch.cat([own for _, own in results], dim=1)
+        policy = self.policy and self.actions.distribution(self.policy(features[0]), action_mask, self.log_deviation)
         if not self.critic:
-            return policy, None
-        value = self.critic(self.critic_features.of_encoded(inputs, observation) if self.critic_features else features)
-        return policy, value.squeeze(-1) if self.design.critic == "state" else value
+            return policy, None, state
+        value = self.critic(features[-1])
+        return policy, value.squeeze(-1) if self.design.critic == "state" else value, state
 
     def critic_parameters(self) -> list[nn.Parameter]:
         """With a shared torso, they include the torso's."""
@@ -86,17 +101,17 @@ def value_for(value: Tensor, action: Tensor) -> Tensor:
 
 
 def policy_choice(
-    networks: Networks, observation: Tensor, action_mask: Tensor | None, noise: Tensor | None = None
+    networks: Networks, observation: Tensor | Sequences, action_mask: Tensor | None, noise: Tensor | None = None
 ) -> Choice:
     """The likeliest action or, with `noise`, a draw. With no policy, it is the greedy one."""
     network = networks.actor_critic
-    policy, value = network(observation, action_mask)
+    policy, value, state = network.with_state(observation, action_mask)
     if policy is None:
         q = value * network.scale
         return Choice(*greedy(q, action_mask), scores=q)
     action = policy.mode() if noise is None else policy.sample(noise)
     predicted = None if value is None else value_for(value, action) * network.scale
-    return Choice(network.actions(action), predicted, policy.outputs)
+    return Choice(network.actions(action), predicted, policy.outputs, state)
 
 
 class ActionInputHead(nn.Module):

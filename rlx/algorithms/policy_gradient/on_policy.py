@@ -11,7 +11,7 @@ from torch import Tensor
 from rlx.algorithms.base import Setup, split_by_seed
 from rlx.algorithms.deep import DeepAlgorithm
 from rlx.algorithms.policy_gradient.advantages import AdvantageEstimator
-from rlx.algorithms.policy_gradient.batches import ROWS_AT_ONCE, Experience, even_pieces, minibatches
+from rlx.algorithms.policy_gradient.batches import ROWS_AT_ONCE, Batching, Experience, even_pieces
 from rlx.algorithms.policy_gradient.model import Model, Objective, with_shares
 from rlx.algorithms.policy_gradient.network import Critic, Design, policy_choice, value_for
 from rlx.algorithms.policy_gradient.scaling import ReturnScaling
@@ -24,6 +24,7 @@ from rlx.core.streams import Streams
 from rlx.core.types import Array, Count, Fraction, Metrics, NonNegative, Positive
 from rlx.envs.collector import Collector, Step
 from rlx.envs.task import LONGEST_EPISODE
+from rlx.networks.sequences import Sequences
 from rlx.replay.rollout import Columns, Rollout, WholeEpisodes, by_seed
 from rlx.rules.exploration import epsilon_greedy
 
@@ -32,7 +33,7 @@ class OnPolicy(DeepAlgorithm):
     """conf/family/on_policy.yaml explains each setting. A variant overrides `loss` or `add_updates`."""
 
     saved = (
-        *("_model", "collector", "_streams", "_noise", "_chosen"),
+        *("_model", "collector", "_streams", "_noise", "_chosen", "_state"),
         *("_rollout", "_episodes", "_advantages", "_return_scaling"),
     )
     collector: Collector
@@ -65,6 +66,7 @@ class OnPolicy(DeepAlgorithm):
         adam_eps: Positive,
         max_grad_norm: Positive | None,
         measure_variance: bool,
+        sequence_length: Count = 64,
     ) -> None:
         task, seeds = setup.task, setup.seeds
         setup.refuse_replay("learns from its current policy alone")
@@ -79,15 +81,18 @@ class OnPolicy(DeepAlgorithm):
             task.factor_actions()
         super().__init__(setup)
         self._has_policy, self.predicts_values = actor != "none", critic != "none"
-        design = Design(self._has_policy, critic, shared_torso, normalise_observations)
+        design = Design(self._has_policy, critic, shared_torso, normalise_observations, carries_state=target == "gae")
         self._model = Model(setup, self.backend, "actor_critic", design)
         self.draw_noise = self._model.actions.draw_noise if self._has_policy else None
+        self.state_size = self._model.state_size
         self._objective = Objective(entropy_bonus, critic_weight, clip)
         self.add_updates(Adam(lr, lr_schedule, adam_eps, max_grad_norm))
 
         self.gamma, self.stride, self._seeds = gamma, task.num_envs, len(seeds)
         self._target, self._epsilon = target, epsilon
         self._train_every, self._epochs, self._batch_size = max(train_every, task.num_envs), epochs, batch_size
+        self._batching = Batching(epochs, batch_size, sequence_length)
+        self._state = np.zeros((len(seeds), task.num_envs, self.state_size), np.float32)  # After the last step.
         self._score = self.backend.gradient_of(with_shares(_log_prob), "actor_critic") if measure_variance else None
         refuse_beyond_memory(self.nbytes(), "A rollout", "algo.train_every")
         is_episodic = target == "monte_carlo"
@@ -126,11 +131,20 @@ class OnPolicy(DeepAlgorithm):
             self._learn(self._rollout.take())
 
     def _act_and_note(self, observation: Array, action_mask: Array | None) -> Array:
-        row = self._decide(observation, action_mask)
+        row = self._decide(observation, action_mask, state := self._state_now())
+        if self.state_size:
+            row |= {"state": state, "first": self.collector.first.reshape(state.shape[:2])}
+            self._state = row.pop("next_state")
         if self._chosen:
             row, self._chosen = row | self._chosen, {}
         self._rollout.rows.append(row)
         return row.pop("env_action").reshape(-1, *row["action"].shape[2:])
+
+    def _state_now(self) -> Array:
+        """Zeros where an episode is about to start."""
+        if not self.state_size:
+            return self._state
+        return np.where(self.collector.first.reshape(self._seeds, -1, 1), np.float32(0), self._state)
 
     def _note_outcome(self, step: Step) -> None:
         self._noise = self._draw_noise()
@@ -141,7 +155,9 @@ class OnPolicy(DeepAlgorithm):
         # What follows a time limit is the episode's own last observation, not the next row's.
         is_cut = self._episodes is None and (step.ended & ~step.terminal).any()
         row["last_value"] = (
-            self._decide(step.next_observation, step.next_action_mask)["next_value"] if is_cut else row["value"]
+            self._decide(step.next_observation, step.next_action_mask, self._state)["next_value"]
+            if is_cut
+            else row["value"]
         )
 
     def _draw_noise(self) -> Array:
@@ -149,20 +165,21 @@ class OnPolicy(DeepAlgorithm):
             return self._model.actions.draw_noise(self._streams, self.stride)
         return self._streams.uniform(self.stride)[..., None]
 
-    def _decide(self, observation: Array, action_mask: Array | None) -> Columns:
+    def _decide(self, observation: Array, action_mask: Array | None, state: Array) -> Columns:
         """The policy's choice. `value` is the critic's for it, and `next_value` is what a target would use."""
         inputs, mask = split_by_seed(self._seeds, observation, action_mask)
         row = {"observation": inputs} if mask is None else {"observation": inputs, "action_mask": mask}
+        inputs = Sequences(inputs, state) if self.state_size else inputs
         row |= self._sample(inputs, mask, self._noise) if self._has_policy else self._greedy(self._sample(inputs), mask)
         row.setdefault("env_action", row["action"])
         row.setdefault("next_value", row["value"])
         return row
 
     def _sample_policy(
-        self, networks: Networks, observation: Tensor, action_mask: Tensor | None, noise: Tensor
+        self, networks: Networks, observation: Tensor | Sequences, action_mask: Tensor | None, noise: Tensor
     ) -> dict[str, Tensor]:
         network = networks.actor_critic
-        policy, value = network(observation, action_mask)
+        policy, value, state = network.with_state(observation, action_mask)
         action = policy.sample(noise)
         decided = {"action": action, "log_prob": policy.log_prob(action)}
         decided["value"] = noise.new_zeros(len(noise)) if value is None else value_for(value, action) * network.scale
@@ -170,7 +187,7 @@ class OnPolicy(DeepAlgorithm):
             decided["env_action"] = network.actions(action)
         elif self._target == "expected":
             decided["next_value"] = torch.linalg.vecdot(policy.log_p.exp(), value) * network.scale
-        return decided
+        return decided if state is None else decided | {"next_state": state}
 
     def _greedy(self, q: Array, action_mask: Array | None) -> Columns:
         allowed, epsilon = True if action_mask is None else action_mask, self._epsilon(self.steps)
@@ -183,7 +200,7 @@ class OnPolicy(DeepAlgorithm):
 
     def _learn(self, table: Columns) -> None:
         if self._episodes is None:
-            next_decision = self._decide(self.collector.observation, self.collector.action_mask)
+            next_decision = self._decide(self.collector.observation, self.collector.action_mask, self._state_now())
             if self._target == "sampled":
                 self._chosen = {name: next_decision[name] for name in ("action", "env_action", "value", "next_value")}
         if self._return_scaling:
@@ -193,7 +210,7 @@ class OnPolicy(DeepAlgorithm):
         if self._episodes is None:
             next_value = np.concatenate([table["next_value"][1:], next_decision["next_value"][None]])
             rows = self._advantages.of_rollout(table, np.where(table["ended"], table["last_value"], next_value), scale)
-            for batch in minibatches(rows, self._epochs, self._batch_size, self._streams):
+            for batch in self._batching(rows, self.stride, self._streams):
                 for update in self.backend.updates:
                     update(*batch)
         else:
@@ -219,7 +236,9 @@ class OnPolicy(DeepAlgorithm):
 
     def nbytes(self, steps: int | None = None) -> int:
         rows = min(self._train_every, steps or self._train_every)
-        return 3 * self._seeds * rows * (self.setup.task.observations.nbytes + 40) + super().nbytes()
+        return (
+            3 * self._seeds * rows * (self.setup.task.observations.nbytes + 4 * self.state_size + 40) + super().nbytes()
+        )
 
     def update_cost(self) -> int:
         return self._weight_count() * min(self._batch_size or ROWS_AT_ONCE, self._train_every)

@@ -10,6 +10,7 @@ from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
 from gymnasium.envs.classic_control.pendulum import PendulumEnv, angle_normalize
 
 from rlx.core.types import Array
+from rlx.envs.builtin.memory import POSITIONS
 from rlx.envs.task import Outcome, Simulator
 
 
@@ -17,6 +18,7 @@ class CartPoleSimulator(Simulator):
     """Gives the episodes of the plain environment. The vector one would draw all starts from one stream."""
 
     least_copies = 1  # Below this, plain environments are quicker.
+    seen = slice(None)
 
     def __init__(self, copies: int) -> None:
         self._physics = CartPoleVectorEnv(copies)
@@ -24,7 +26,7 @@ class CartPoleSimulator(Simulator):
         # Checking rlx's own actions would be a fifth of each step.
         self._physics.action_space = SimpleNamespace(contains=lambda actions: True)  # type: ignore[assignment]
         self._never = np.zeros(copies, bool)
-        self.observation = np.zeros((copies, 4), np.float32)
+        self.observation = np.zeros((copies, 4), np.float32)[:, self.seen]
 
     def reset(self, seeds: dict[int, int | None]) -> None:
         physics = self._physics
@@ -32,16 +34,21 @@ class CartPoleSimulator(Simulator):
         self.observation = self.observation.copy()
         for copy, seed in seeds.items():
             start = np.random.default_rng(seed).uniform(physics.low, physics.high, size=4)
-            physics.state[:, copy] = self.observation[copy] = start
+            physics.state[:, copy], self.observation[copy] = start, start[self.seen]
 
     def step(self, actions: Array, active: Array) -> Outcome:
         # An idle copy goes back to the centre, or it would spin faster without end.
         self._physics.prev_done = ~active
-        self.observation, reward, terminated, _, _ = self._physics.step(actions)
+        observation, reward, terminated, _, _ = self._physics.step(actions)
+        self.observation = observation[:, self.seen]
         return Outcome(reward, terminated, self._never, terminal=terminated)
 
     def close(self) -> None:
         self._physics.close()
+
+
+class CartPoleNoVelocitySimulator(CartPoleSimulator):
+    seen = POSITIONS
 
 
 class _Swinging(Simulator):
@@ -101,6 +108,7 @@ class AcrobotSimulator(_Swinging):
 
 BATCHED: dict[str, type[CartPoleSimulator | PendulumSimulator | AcrobotSimulator]] = {
     "CartPole-v1": CartPoleSimulator,
+    "CartPoleNoVelocity-v1": CartPoleNoVelocitySimulator,
     "Pendulum-v1": PendulumSimulator,
     "Acrobot-v1": AcrobotSimulator,
 }

@@ -229,7 +229,7 @@ def test_a_batch_has_the_acting_policys_log_probabilities_and_normalised_advanta
     ("overrides", "words"),
     [
         ("algo=ppo replay=prioritized", "replay=prioritized has no meaning"),
-        ("algo=actor_critic env=pendulum", "use algo=ppo"),
+        ("algo=actor_critic env=pendulum", "Use algo=sac, td3, ppo or a2c"),
         ("algo=actor_critic algo.critic=state", "algo.actor=q has no meaning with algo.critic=state"),
         ("algo=reinforce algo.n_step=3", "algo.n_step=3 has no meaning"),
         ("algo=ppo algo.train_every=1e12", "Lower algo.train_every"),

@@ -34,6 +34,7 @@ _RENAMED_KEYS = {
     "legal": "action_mask",
     "next_legal": "next_action_mask",
 }
+_NO_MEMORY = Deferred(ArrayInMemory)  # The live state, which is empty.
 
 
 def config(settings: dict[str, Any]) -> None:
@@ -65,6 +66,9 @@ def checkpoint(tree: dict[str, Any]) -> None:
     status["_attributes"] = {which: [{} for _ in status["failures"]] for which in ("last", "best")}
     move_networks_to_backend(tree["algorithm"], status["_policies"]["last"])
     tree["algorithm"]["_own"] = {}
+    tree["algorithm"]["_state"] = _NO_MEMORY
+    for group in tree["algorithm"].get("groups", ()):
+        group["_critic_state"] = _NO_MEMORY
 
 
 def policy(content: dict[str, Any]) -> None:

@@ -1,0 +1,2 @@
+# @package _global_
+suggested: {steps: 100_000}
