@@ -54,7 +54,15 @@ RATIO_CASES = [
     (*MAPPO, "network=gru", *SMALL, "algo.batch_size=48"),
     (*PPO, "network=gru", *SMALL, "env=gym", "env.id=composites:Cockpit-v0", "algo.sequence_length=6"),
     (*PPO, *own("Elman"), "env=pendulum", "env.time_limit=9", "algo.shared_torso=true"),
-    (*PPO, "network=gru", *SMALL, "env=gym", "env.id=composites:Spot-v0", "env.kwargs.flip=true", "algo.sequence_length=6"),
+    (
+        *PPO,
+        "network=gru",
+        *SMALL,
+        "env=gym",
+        "env.id=composites:Spot-v0",
+        "env.kwargs.flip=true",
+        "algo.sequence_length=6",
+    ),
 ]
 
 
