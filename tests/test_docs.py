@@ -2,8 +2,10 @@
 
 import re
 import shlex
+import sys
 from contextlib import suppress
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 from torch import nn
@@ -11,7 +13,7 @@ from torch import nn
 from rlx.algorithms.base import Algorithm
 from rlx.config.catalog import Catalog
 from rlx.config.compose import compose, values_of
-from rlx.config.schema import CHANGEABLE, AssessmentOptions, MatchOptions
+from rlx.config.schema import CHANGEABLE, AssessmentOptions, MatchOptions, flatten
 from rlx.config.validate import check_component, check_config, check_options
 from rlx.core.imports import importing_from
 from rlx.envs.task import Task
@@ -133,3 +135,23 @@ def test_munchausen_dqn_is_short_and_uses_public_names_alone():
     source = Path("munchausen.py").read_text()
     assert len(source.splitlines()) <= 25
     assert re.findall(r"\brlx\.|\._[a-z]", source) == []
+
+
+def examples_of(name):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / name).read_text(), re.DOTALL)
+    return [pytest.param(code, id=f"{name}-{number}") for number, code in enumerate(blocks) if "rlx.train(" in code]
+
+
+@pytest.mark.parametrize("code", [*examples_of("from-stable-baselines3.md"), *examples_of("memory.md")])
+def test_an_example_in_python_runs(code, monkeypatch):
+    monkeypatch.setitem(sys.modules, "__main__", script := ModuleType("__main__"))
+    exec(code, vars(script))
+    assert script.run.returns
+
+
+def test_the_keys_given_for_stable_baselines3s_hyperparameters_exist():
+    text = (ROOT / "docs/from-stable-baselines3.md").read_text()
+    named = set(re.findall(r"`((?:algo|env|eval|log|network|replay)\.[\w.]+)", text))
+    choices = [("algo=dqn", "env=atari", "env.game=pong"), ("algo=ppo", "network=lstm"), ("algo=sac",)]
+    known = {key for lines in choices for key in flatten(compose(lines))}
+    assert named - known - {"algo.lr_schedule", "env.kwargs"} == set()

@@ -48,7 +48,7 @@ def run(arguments: Namespace) -> int:
         print(_as_yaml(arguments, shared, catalog))
         return 0
     plugins = [name for name in ("hydra/launcher", "hydra/sweeper") if shared.hydra.runtime.choices[name] != "basic"]
-    if arguments.multirun or getattr(shared.hydra.mode, "name", None) == "MULTIRUN":
+    if arguments.multirun or shared.get("variants") or getattr(shared.hydra.mode, "name", None) == "MULTIRUN":
         if "hydra/launcher" not in plugins:
             job_context()
         return _sweep(arguments, shared, catalog)

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import numpy as np
 
-from rlx.core.streams import SEED_LIMIT, stream
+from rlx.core.streams import SEED_LIMIT, Streams, stream
 from rlx.core.types import Array
 from rlx.envs.datasets import Episode
 from rlx.envs.task import Simulator
@@ -31,7 +31,10 @@ def _play_each(
     observations, masks = [simulator.observation], [simulator.action_mask]
     steps: list[tuple[Array, ...]] = []
     playing, lengths = np.ones(len(simulator.observation), bool), np.zeros(len(simulator.observation), int)
-    act = policy.parts.evaluator.for_episodes(policy.parts.algorithm.act, None, len(playing))
+    streams = (
+        Streams([policy.seed], "recording", int(random.integers(SEED_LIMIT))) if policy.parts.evaluator.sample else None
+    )
+    act = policy.parts.evaluator.for_episodes(policy.parts.algorithm.act, streams, len(playing))
     while playing.any() and len(steps) < limit:
         action_mask = simulator.action_mask
         action, _ = act(simulator.observation, action_mask)

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,7 +14,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from rlx.config.catalog import Catalog
 from rlx.config.compose import compose, config_errors, expand_globs, for_hydra, is_for_hydra, parse
-from rlx.config.schema import MACHINE_KEYS, Config, flatten
+from rlx.config.schema import MACHINE_KEYS, Config, as_typed, flatten
 from rlx.config.validate import check_config
 from rlx.core.errors import UsageError
 from rlx.core.imports import importing_from
@@ -123,11 +124,30 @@ def expand(overrides: Sequence[str], config: DictConfig, catalog: Catalog) -> li
         if not override.is_discrete_sweep():
             raise UsageError(f"{override.input_line} is no list of values. Add hydra/sweeper=optuna to search it.")
     sizes = (sum(1 for _ in zip(range(MAX_JOBS + 1), o.sweep_string_iterator(), strict=False)) for o in swept.values())
-    if math.prod(sizes) > MAX_JOBS:
+    variants = _variants(config)
+    if math.prod(sizes) * max(len(variants), 1) > MAX_JOBS:
         raise UsageError(f"The sweep has more than {MAX_JOBS:,} jobs. Split it, or use seeds=N for seeds.")
     with config_errors():
         (jobs,) = BasicSweeper.split_arguments(list(given.values()), max_batch_size=None)
-    return [(job, " ".join(line for line in job if line.partition("=")[0] in swept)) for job in jobs]
+    labelled = [(job, " ".join(line for line in job if line.partition("=")[0] in swept)) for job in jobs]
+    if not variants:
+        return labelled
+    for line in chain(*variants):
+        if (key := line.lstrip("+~").partition("=")[0]) in given:
+            raise UsageError(f"The experiment's variants differ in {key}, so it cannot be set for them all.")
+    return [([*lines, *job], f"{lines[0]} {label}".strip()) for job, label in labelled for lines in variants]
+
+
+def _variants(config: DictConfig) -> list[list[str]]:
+    """Each one's overrides, of which the first is its name."""
+    with config_errors():
+        given = config.get("variants") or {}
+        by_name: Any = OmegaConf.to_container(given, resolve=True) if OmegaConf.is_config(given) else given
+    if not isinstance(by_name, dict) or not all(
+        isinstance(lines, list) and all(isinstance(line, str) for line in lines) for lines in by_name.values()
+    ):
+        raise UsageError("variants must give a list of overrides for each name, as in `plain: [algo.double=false]`.")
+    return [[f"name={as_typed(str(name))}", *lines] for name, lines in by_name.items()]
 
 
 def check_job(overrides: Sequence[str], label: str, catalog: Catalog, launcher: dict[str, Any] | None) -> Job:

@@ -115,6 +115,18 @@ def test_an_experiment_is_a_sweep_that_ends_with_its_comparison(cli):
     assert list(Path("outputs").glob("comparison*/*/value.pdf"))
 
 
+def test_each_variant_of_an_experiment_is_a_named_job(cli):
+    Path("configs/experiment").mkdir(parents=True)
+    Path("configs/experiment/two.yaml").write_text(
+        "# @package _global_\nvariants:\n  plain: []\n  all of it: [algo.double=true, algo.n_step=3]\n"
+    )
+    command = "train", "--config-dir", "configs", "experiment=two", *QUICK, "steps=16"
+    assert cli(*command, "run_dir=sweep")[0] == 0
+    configs = [yaml.safe_load(file.read_text()) for file in sorted(Path("sweep").glob("*/config.yaml"))]
+    assert [(config["name"], config["algo"]["n_step"]) for config in configs] == [("plain", 1), ("all of it", 3)]
+    assert "variants differ in algo.n_step" in cli(*command, "algo.n_step=2")[1]
+
+
 def test_a_glob_is_a_sweep_over_the_options_that_it_matches(cli):
     assert cli("train", "-m", *QUICK, "steps=16", "algo=glob(d*_dqn)", "run_dir=sweep")[0] == 0
     assert sorted(job.name for job in Path("sweep").glob("?_*")) == ["0_algo=double_dqn", "1_algo=dueling_dqn"]

@@ -110,7 +110,7 @@ class Place:
         words = []
         for key in self._keys:
             ending, value = key.rpartition(".")[2], _shortened(self._typed[key])
-            words.append(value if key in GROUPS else f"{ending if endings[ending] == 1 else key}={value}")
+            words.append(value if key in (*GROUPS, "name") else f"{ending if endings[ending] == 1 else key}={value}")
         label = re.sub(r"[^\w .=,+\[\]-]+", "-", " ".join(words) or run_name(self.config))
         return label.encode()[:_LONGEST_NAME].decode(errors="ignore").rstrip(". ")
 

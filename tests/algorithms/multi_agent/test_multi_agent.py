@@ -35,7 +35,7 @@ def test_each_network_sees_what_its_method_says_and_no_more(algo, actor_sees, cr
     def outputs(number, rows, joint):
         (group,) = (group for group in algorithm.groups if number in group.members)
         place = group.members.index(number)
-        policy = group.decide(rows, None, None, trains=False)["log_p"][0, place]
+        policy = group.decide(rows, None, None, np.zeros(0), trains=False)["log_p"][0, place]
         return policy.tolist(), group.values(algorithm._with_actions(rows, joint))[0, place]
 
     def notices(number, which, columns):
