@@ -1,10 +1,16 @@
 """Runs a function from a CUDA graph, which launches all its kernels at once."""
 
+import gc
+import warnings
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import torch
 
+from rlx.backend.attributes import users_place
+from rlx.backend.tape import Tape, tensors_in
 from rlx.backend.turns import unchecked_distributions
 from rlx.core.worker import WORKERS_PAUSED, is_worker_thread
 
@@ -46,6 +52,44 @@ class Graphed:
     def _capture(self) -> None:
         """This runs nothing."""
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.device(self._device), torch.cuda.graph(graph, stream=self._stream):
-            self._function()
+        with ExitStack() as exits:
+            if gc.isenabled():  # To free an old graph in the midst of it would spoil the capture.
+                gc.disable()
+                exits.callback(gc.enable)
+            with torch.cuda.device(self._device), torch.cuda.graph(graph, stream=self._stream):
+                self._function()
         self._graph = graph
+
+
+@contextmanager
+def noting_host_work(tape: Tape) -> Iterator[None]:
+    """Leaves an obstacle on the tape where the CPU takes part, since a graph holds only what the GPU does."""
+
+    def note_wait(message: Warning | str, *details: Any, **options: Any) -> None:
+        if "called a synchronizing CUDA operation" not in str(message):
+            show(message, *details, **options)
+        elif not tape.obstacle:
+            tape.obstacle = "it waits for the GPU, as a copy from the CPU does" + users_place()
+
+    with warnings.catch_warnings(), ExitStack() as exits:
+        warnings.filterwarnings("ignore", "Synchronization debug mode")
+        warnings.filterwarnings("always", "called a synchronizing")
+        show, warnings.showwarning = warnings.showwarning, note_wait
+        exits.callback(torch.cuda.set_sync_debug_mode, torch.cuda.get_sync_debug_mode())
+        torch.cuda.set_sync_debug_mode("warn")
+        yield
+    tape.obstacle = tape.obstacle or _changing_on_cpu(tape)
+
+
+def _changing_on_cpu(tape: Tape) -> str | None:
+    """A kernel takes a lone number from the CPU with no wait, and a graph then holds it as a constant."""
+    made: set[torch.UntypedStorage] = set()
+    for op, args, kwargs, outputs, _ in tape.operations:
+        results = list(tensors_in(outputs))
+        if torch.Tag.nondeterministic_seeded in op.tags and results[0].is_cpu:
+            return "it draws random numbers on the CPU; give the draw a device=…"
+        is_literal = op is torch.ops.aten.clone.default
+        if not is_literal and any(x.is_cpu and x.untyped_storage() not in made for x in tensors_in((args, kwargs))):
+            return "it reads a tensor that is kept on the CPU; make that with device=setup.device"
+        made |= {result.untyped_storage() for result in results}
+    return None

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from rlx.backend.graph import Graphed
+from rlx.backend.graph import Graphed, noting_host_work
 from rlx.backend.parallel import Planned
 from rlx.backend.python_state import Guards, Watch
 from rlx.backend.runtime import Runtime
@@ -88,14 +89,15 @@ class Trace:
                 if runtime.is_users
                 else None
             )
-            random_state = torch.get_rng_state()
-            with watch.running() if watch else nullcontext(), tape:
+            rewind_random = _random_rewinder(runtime.device)
+            with (
+                noting_host_work(tape) if watch and runtime.device.type == "cuda" else nullcontext(),
+                watch.running() if watch else nullcontext(),
+                tape,
+            ):
                 result = self._run(seed_index)
-            obstacle = (watch and watch.obstacle) or tape.obstacle
-            if tape.is_random and runtime.device.type != "cpu":
-                obstacle = obstacle or "it draws random numbers, which a CUDA graph would share among the seeds"
-            if not obstacle:
-                torch.set_rng_state(random_state)
+            if not (obstacle := (watch and watch.obstacle) or tape.obstacle):
+                rewind_random()
         if obstacle:
             raise Untraceable(obstacle, {seed_index: result})
         if not self.replay:
@@ -130,7 +132,7 @@ class Trace:
     def _prepare_replay(self, tape: Tape) -> None:
         runtime = self._runtime
         if runtime.device.type == "cuda":
-            self.replay = Graphed(self._run_all, runtime.device)
+            self.replay = self._graphs()
             return
         planned: Planned = [(operation, []) for operation in self._operations]
         if runtime.compiles:
@@ -139,9 +141,24 @@ class Trace:
             tape.rewind()
         self.replay = SeedTapes(planned, len(runtime.seeds), self._randomness if self._is_random else None)
 
+    def _graphs(self) -> Callable[[], None]:
+        """A graph draws on from the generator's state at its launch, so seeds that draw have one each."""
+        device, seed_indices = self._runtime.device, range(len(self._runtime.seeds))
+        if not self._is_random:
+            return Graphed(self._run_all, device)
+        return partial(self._launch_each, [Graphed(partial(self._run_one, index), device) for index in seed_indices])
+
+    def _launch_each(self, graphs: list[Graphed]) -> None:
+        for seed_index, graph in enumerate(graphs):
+            with self._randomness(seed_index):
+                graph()
+
+    def _run_one(self, seed_index: int) -> None:
+        self._store(self._run(seed_index), seed_index)
+
     def _run_all(self) -> None:
         for seed_index in range(len(self._runtime.seeds)):
-            self._store(self._run(seed_index), seed_index)
+            self._run_one(seed_index)
 
     def _randomness(self, seed_index: int) -> AbstractContextManager[Any]:
         is_own = self._trains and self._runtime.is_users
@@ -150,8 +167,22 @@ class Trace:
     @contextmanager
     def _trial(self, seed_index: int) -> Iterator[None]:
         """It draws what the seed will draw next."""
-        with self._randomness(seed_index), torch.random.fork_rng(devices=[]), torch.inference_mode():
+        gpus = [device] if (device := self._runtime.device).type == "cuda" else []
+        with self._randomness(seed_index), torch.random.fork_rng(gpus), torch.inference_mode():
             yield
+
+
+def _random_rewinder(device: torch.device) -> Callable[[], None]:
+    """A function that puts torch's generators back as they are now."""
+    on_cpu = torch.get_rng_state()
+    on_gpu = torch.cuda.get_rng_state(device) if device.type == "cuda" else None
+
+    def rewind() -> None:
+        torch.set_rng_state(on_cpu)
+        if on_gpu is not None:
+            torch.cuda.set_rng_state(on_gpu, device)
+
+    return rewind
 
 
 def _reader(outputs: Any, on_device: bool) -> Callable[[], Any]:

@@ -1,5 +1,6 @@
 """The GPU's fast paths. With no GPU, their logic is checked on stand-ins."""
 
+import warnings
 from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
 
@@ -7,7 +8,7 @@ import pytest
 import torch
 
 import rlx
-from rlx.backend.graph import Graphed
+from rlx.backend.graph import noting_host_work
 from rlx.backend.tape import Tape
 from rlx.backend.trace import Trace
 from rlx.replay.buffer import Replay
@@ -36,7 +37,28 @@ OWN = (*QUICK, "network=custom", "network._target_=own_networks:RunningScale", "
 
 def is_captured(algorithm):
     (trace,) = algorithm.backend.updates[0]._step.traces.values()
-    return trace.replay._graph is not None
+    graphs = trace.replay.args[0] if trace._is_random else [trace.replay]
+    return all(graph._graph for graph in graphs)
+
+
+def own_network(name):
+    return *QUICK, "network=custom", f"network._target_=own_networks:{name}"
+
+
+def own_algorithm(name):
+    return *QUICK, f"algo._target_={name if ':' in name else f'gpu_algorithms:{name}'}"
+
+
+def on_gpu(*overrides):
+    return advanced(parts_of(*overrides, "algo.adam_eps=1e-3", "algo.lr=1e-3", "device=cuda").algorithm, 300)
+
+
+@pytest.fixture
+def replays(monkeypatch):
+    """The CUDA graphs that have been launched."""
+    launched, replay = set(), torch.cuda.CUDAGraph.replay
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: (launched.add(graph), replay(graph)))
+    return launched
 
 
 class TapeAsGraph:
@@ -49,24 +71,43 @@ class TapeAsGraph:
 
     @contextmanager
     def capturing(self, **options):
-        with Tape() as tape:
+        with torch.random.fork_rng([]), Tape() as tape:
             yield
         tape.rewind()
         self.operations = tape.operations
 
 
-@pytest.mark.parametrize("overrides", RUNS)
-def test_warming_up_and_capturing_neither_skip_nor_repeat_an_update(overrides, monkeypatch):
+@pytest.mark.parametrize("overrides", [*RUNS, (*own_algorithm("Jitters"), "seeds=2")])
+def test_warming_up_and_capturing_neither_skip_nor_repeat_an_update_or_a_draw(overrides, monkeypatch):
     def stream(*device):
         return SimpleNamespace(wait_stream=lambda other: None)
 
     stand_ins = {"Stream": stream, "current_stream": stream, "stream": nullcontext, "device": nullcontext}
     for name, stand_in in (stand_ins | {"CUDAGraph": TapeAsGraph, "graph": TapeAsGraph.capturing}).items():
         monkeypatch.setattr(torch.cuda, name, stand_in)
-    monkeypatch.setattr(Trace, "_prepare_replay", lambda self, _: setattr(self, "replay", Graphed(self._run_all, None)))
+    monkeypatch.setattr(Trace, "_prepare_replay", lambda self, _: setattr(self, "replay", self._graphs()))
     graphed, plain = (advanced(parts_of(*overrides, f"compile={how}").algorithm, 300) for how in ("false", "eager"))
     assert torch.equal(stack_of(graphed).weights, stack_of(plain).weights)
     assert is_captured(graphed)
+
+
+@pytest.mark.parametrize(
+    ("work", "cause"),
+    [
+        (lambda kept: torch.tensor(0.5) * torch.ones(()), None),
+        (lambda kept: torch.rand(()), "draws random numbers on the CPU"),
+        (lambda kept: 2 * kept, "kept on the CPU"),
+        (lambda kept: warnings.warn("called a synchronizing CUDA operation", stacklevel=1), "waits for the GPU"),
+    ],
+)
+def test_only_constants_may_come_from_the_cpu(work, cause, monkeypatch):
+    modes, kept, tape = [0], torch.ones(()), Tape()
+    monkeypatch.setattr(torch.cuda, "get_sync_debug_mode", lambda: modes[-1])
+    monkeypatch.setattr(torch.cuda, "set_sync_debug_mode", modes.append)
+    with noting_host_work(tape), tape:
+        work(kept)
+    assert cause in tape.obstacle if cause else tape.obstacle is None
+    assert modes == [0, "warn", 0]
 
 
 @pytest.mark.parametrize(
@@ -102,8 +143,40 @@ def test_graphs_learn_what_plain_kernels_do(overrides):
 
 
 @needs_gpu
-def test_a_run_with_graphs_resumes_exactly():
-    settings = ("device=cuda", "compile=true")
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        *map(own_network, ["Dropping", "Attending", "Remembers", "Spectral", "TightMaxNorm"]),
+        *map(own_algorithm, ["Jitters", "own_algorithms:Boltzmann"]),
+    ],
+    ids=lambda overrides: overrides[-1].rpartition(":")[2],
+)
+def test_a_seed_in_graphs_draws_and_learns_what_it_would_alone_in_plain_kernels(overrides, replays):
+    graphed, alone = on_gpu(*overrides, "compile=true", "seeds=2"), on_gpu(*overrides, "compile=false", "seed=1")
+    assert not graphed.backend.runtime.is_eager
+    assert len(replays) >= 2
+    torch.testing.assert_close(stack_of(graphed).weights[1], stack_of(alone).weights[0], atol=1e-4, rtol=0)
+
+
+@needs_gpu
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("DrawsOnCpu", "draws random numbers on the CPU"),
+        ("KeepsOnCpu", "kept on the CPU"),
+        ("CopiesFromCpu", "waits for the GPU, as a copy from the CPU does (gpu_algorithms.py, line"),
+    ],
+)
+def test_work_on_the_cpu_is_not_frozen_into_a_graph(name, cause, caplog):
+    asked, plain = (on_gpu(*own_algorithm(name), f"compile={on}") for on in (True, False))
+    assert cause in caplog.text
+    torch.testing.assert_close(stack_of(asked).weights, stack_of(plain).weights, atol=1e-6, rtol=0)
+
+
+@needs_gpu
+@pytest.mark.parametrize("overrides", [(), (*own_algorithm("Jitters"), "seeds=2")])
+def test_a_run_with_graphs_resumes_exactly(overrides):
+    settings = (*overrides, "device=cuda", "compile=true")
     assert_same_run(train(*settings).path, extended(*settings, first=320, then=640))
 
 
