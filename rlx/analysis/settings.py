@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from rlx.config.schema import MACHINE_KEYS, RECORDED, Config, as_typed
+from rlx.config.schema import MACHINE_KEYS, RECORDED, WORKER_KEYS, Config, as_typed
 
 Settings = dict[str, Any]  # Under dotted keys.
 
@@ -16,7 +16,7 @@ def settings_of(config: Config) -> Settings:
     settings = _leaves(config.model_dump(exclude=_NOT_SETTINGS))
     if config.stop_at_return is None:  # With it, the period of evaluations decides where the run ends.
         del settings["eval.every"]
-    return settings
+    return {key: value for key, value in settings.items() if key not in WORKER_KEYS}
 
 
 def _leaves(tree: dict[str, Any], prefix: str = "") -> Settings:

@@ -15,11 +15,13 @@ from rlx.core.types import Count, Fraction, Natural, Positive, Unit
 MAX_SEEDS = 10_000
 ENDINGS = ("steps", "episodes", "minutes", "stop_at_return")  # The settings that say when a run ends.
 MACHINE_KEYS = ("device", "threads", "compile")  # Where these are `auto`, the machine that runs the job decides.
+WORKER_KEYS = ("env.workers", "env.worker_timeout")  # These never change a result.
 RECORDED = ("names", "overrides", "unit", "automatic")  # What rlx notes about a run. These are not settings.
 CHANGEABLE = (  # What `rlx resume` takes.
     *ENDINGS,
     *("eval.every", "eval.episodes", "eval.max_steps", "log.every", "checkpoint.every"),
     *MACHINE_KEYS,
+    *WORKER_KEYS,
     *("name", "callbacks", "log.to"),
 )
 TRIALS_KEY = "hydra.sweeper.n_trials"

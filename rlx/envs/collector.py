@@ -38,6 +38,7 @@ class Collector(Stateful):
 
     saved = ("observation", "active", "episodes", "_returns", "_lengths", "_finished", "_infos", "_journal")
     observation: Array  # What each copy acts on next.
+    is_in_step = False  # It stays on after a step that raised.
 
     def __init__(
         self,
@@ -84,6 +85,7 @@ class Collector(Stateful):
         return self._lengths == 0
 
     def step(self, actions: Array) -> Step:
+        self.is_in_step = True
         simulator, observation = self._simulator, self.observation
         outcome = simulator.step(actions, self.active)
         self._journal.note(actions, outcome)
@@ -102,6 +104,7 @@ class Collector(Stateful):
         if len(copies := (ended & self.active).nonzero()[0]):
             self._score(copies)
             self._restart(copies)
+        self.is_in_step = False
         return step
 
     def rollout(self, policy: Callable[[Array, Array | None], Array], steps: int) -> Iterator[Step]:

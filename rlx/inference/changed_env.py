@@ -40,7 +40,8 @@ def on_changed_env(policy: Policy, stored: StoredPolicy, changes: Mapping[str, A
     if isinstance(parts.algorithm, PlaysMatches):  # Its search follows the game's rules.
         parts = build_policy(config, policy.working_directory, stored, config.device).parts
     else:
-        task.is_tabulated = policy.task.is_tabulated
+        task.is_tabulated, task.is_factored = policy.task.is_tabulated, policy.task.is_factored
+        task.cores = policy.task.cores
         parts = replace(parts, config=config, evaluator=replace(parts.evaluator, task=task))
     return replace(policy, parts=parts, variant=f"_{_label(','.join(typed))}")
 

@@ -63,6 +63,9 @@ def _build_on(device: torch.device, config: Config, cores: int | None, trains: b
     }
     most_threads = min(cores or usable_cores(), _MOST_THREADS) if config.threads == "auto" else config.threads
     task: Task = components["env"]()
+    # A stored `threads` that was automatic is what suits the network, and says nothing of the cores.
+    task.cores = (cores or usable_cores()) if "threads" in config.automatic else most_threads
+    task.planned_steps = (config.steps or USUAL_BUDGET) * config.seeds if trains else 0
     copy_bytes = _BYTES_PER_COPY + 3 * task.observations.nbytes
     refuse_beyond_memory(
         config.seeds * task.num_envs * copy_bytes, "Stepping the environments", "env.num_envs or seeds"

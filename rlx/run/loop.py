@@ -12,6 +12,7 @@ import numpy as np
 from rlx.core.errors import Halted
 from rlx.core.state import Stateful
 from rlx.core.types import Array
+from rlx.core.worker import WORKERS_PAUSED
 from rlx.evaluation.episodes import NO_GAP
 from rlx.run.build import Parts
 from rlx.run.callback import Event, Run
@@ -95,8 +96,13 @@ class Loop(Stateful):
         return self._save("finished")
 
     def record_error(self, cause: str) -> list[dict[str, Any]]:
-        """An error leaves the state half changed, so nothing is saved, and the run resumes from its last checkpoint."""
+        """An error leaves the state half changed, so the run resumes from its last checkpoint."""
         self._tick()
+        if self.algorithm.collector and self.algorithm.collector.is_in_step:  # The weights are whole, at least.
+            with suppress(OSError), WORKERS_PAUSED:
+                self._checkpoints.note_if_none_yet()
+                self._status.keep("last", self._status.active, self.algorithm.steps)
+                self._status.write_policies()
         stopped = {"status": "failed", "failure": f"at step {self.algorithm.steps:,}: {cause}", "can_resume": True}
         summaries = [own | stopped if own["status"] == "running" else own for own in self._summaries("running")]
         with suppress(OSError):  # The error may be a full disk.
@@ -183,7 +189,13 @@ class Loop(Stateful):
 
     def _score(self, chosen: Array) -> dict[str, Array]:
         steps, start = self.algorithm.steps, time.perf_counter()
-        metrics = self.algorithm.evaluate(self._evaluator, self._config.seed_list, chosen, self._interrupts.check)
+        try:
+            metrics = self.algorithm.evaluate(self._evaluator, self._config.seed_list, chosen, self._interrupts.check)
+        except Interrupted, Halted:
+            raise
+        except Exception, SystemExit:
+            self._save("running")  # Evaluation changes nothing, so the state is whole.
+            raise
         is_broken = ~np.isfinite(metrics["eval/return"] + metrics.get("value/predicted", 0))
         has_no_gap = np.isnan(metrics.get("value/realised", 0)) & chosen & ~is_broken
         if has_no_gap.any() and not self._has_said_no_gap:

@@ -132,9 +132,11 @@ def _run_loop(loop: Loop, folder: RunFolder) -> RunResult:
 def _headline(parts: Parts, folder: RunFolder) -> str:
     config, steps = parts.config, parts.algorithm.steps
     seeds = f"seed {config.seed}" if config.seeds == 1 else f"seeds {config.seed}–{config.seed_list[-1]}"
+    workers = (pool := parts.evaluator.task.workers) and pool.running
+    threads = f"{config.threads} thread(s)" + f", {workers} workers" * bool(workers)
     return (
         f"Training {config.names['algo']} on {parts.evaluator.task.name}{f' from step {steps:,}' if steps else ''}: "
-        f"{seeds}, {config.device}, {config.threads} thread(s), in {folder.path}"
+        f"{seeds}, {config.device}, {threads}, in {folder.path}"
     )
 
 

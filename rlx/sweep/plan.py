@@ -41,7 +41,7 @@ class Job:
 
 
 def threads_asked(config: Config) -> int:
-    return 1 if config.threads == "auto" else config.threads
+    return max((count for count in (config.threads, config.env.get("workers")) if isinstance(count, int)), default=1)
 
 
 def number_of(job: RunFolder) -> int:

@@ -12,10 +12,13 @@ import psutil
 import pytest
 
 import rlx
+from rlx.analysis.settings import settings_of
 from rlx.envs.adapters.gym import GymTask
 from rlx.envs.trial import Trial
+from rlx.run.build import build
+from rlx.sweep.plan import threads_asked
 
-from helpers import QUICK, QUICK_ON_POLICY, assert_same_run, extended, rows, slow_but, summary, train
+from helpers import QUICK, QUICK_ON_POLICY, assert_same_run, config_of, extended, rows, slow_but, summary, train
 
 DEMANDING = ("env=gym", "env.id=own_envs:Demanding", "steps=128", "eval.every=64", "log.every=32", "seeds=2")
 SMALL = ("env.num_envs=2", "network.hidden=[4]", "network.convolve=false", "algo.batch_size=4", "algo.train_every=32")
@@ -96,10 +99,33 @@ def test_a_failure_ends_the_run_with_its_cause_and_it_resumes(fault, cli):
     assert FAILURES[fault] in summary("run")["failure"]
     assert not workers_alive()
     Path("mended").touch()
-    config = Path("run/config.yaml")
-    config.write_text(config.read_text().replace("workers: 2", "workers: 1"))
-    assert "from step 300" in cli("resume", "run")[1]
+    assert "from step 300" in cli("resume", "run", "env.workers=1")[1]
     assert_same_run(train(*settings).path, "run")
+
+
+def test_an_environment_that_raises_before_any_checkpoint_leaves_the_policy():
+    settings = ("env=gym", "env.id=own_envs:Unreliable", "env.kwargs.fault=raise", "checkpoint.every=0")
+    with pytest.raises(OSError, match="fell over"):
+        train(*settings, "run_dir=run")
+    assert rlx.load_policy("run").step == 396
+    Path("mended").touch()
+    assert_same_run(train(*settings).path, rlx.resume("run", quiet=True).path)
+
+
+def test_one_that_raises_in_an_evaluation_leaves_a_checkpoint_of_that_step(cli):
+    settings = ("env=gym", "env.id=own_envs:Unreliable", "env.kwargs={fault:raise,length:150}", "eval.max_steps=150")
+    assert cli("train", *QUICK, *settings, "checkpoint.every=0", "run_dir=run")[0] == 1
+    Path("mended").touch()
+    assert "from step 320" in cli("resume", "run")[1]
+
+
+def test_the_cores_are_the_jobs_own_whatever_threads_its_network_takes(monkeypatch):
+    monkeypatch.setattr("rlx.run.build.usable_cores", lambda: 6)
+    stored = build(config_of(*QUICK)).config
+    assert (stored.threads, [build(stored, cores).evaluator.task.cores for cores in (None, 3)]) == (1, [6, 3])
+    assert build(config_of(*QUICK, "threads=2")).evaluator.task.cores == 2
+    with_workers = config_of(*QUICK, "env.workers=4")
+    assert (threads_asked(with_workers), settings_of(with_workers)) == (4, settings_of(config_of(*QUICK)))
 
 
 def test_what_cannot_travel_is_refused_or_stays_in_this_process(monkeypatch, caplog):

@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 _LEAST_SECONDS_BETWEEN = 10
 _MOST_SHARE_OF_TIME = 0.01
 _OWN_NAME = re.compile(r"step_([0-9]+)\.npz(\.partial)?")
+_NONE_YET = "none_yet"
 _NOTHING_LOST = "The policies and metrics are untouched. To train further, start a new run."
 
 
@@ -37,6 +38,7 @@ class Checkpoints:
         # Clearing first means that the disk never holds more than two.
         self._keep_only(self._newest)
         write_archive(path, snapshot(run))
+        (self._folder / _NONE_YET).unlink(missing_ok=True)
         self._newest = path
         if is_final:
             self._keep_only(path)
@@ -62,9 +64,16 @@ class Checkpoints:
     def exist(self) -> bool:
         return bool(self._whole_files())
 
+    def note_if_none_yet(self) -> None:
+        """For a run that fails before its first checkpoint, and leaves its policies."""
+        if not self.exist():
+            self._folder.mkdir(exist_ok=True)
+            (self._folder / _NONE_YET).touch()
+
     def refuse_if_deleted(self) -> None:
         """Policies are written only after a checkpoint. Starting again from step 0 would overwrite them."""
-        if not self.exist() and any(self._folder.parent.glob(f"seed*/{policy_file_name('last')}")):
+        has_policies = any(self._folder.parent.glob(f"seed*/{policy_file_name('last')}"))
+        if has_policies and not (self.exist() or (self._folder / _NONE_YET).exists()):
             raise UsageError(f"{self._folder} has no checkpoint any more, so the run cannot go on. {_NOTHING_LOST}")
 
     def nbytes(self) -> int:

@@ -40,6 +40,7 @@ _NO_MEMORY = Deferred(ArrayInMemory)  # The live state, which is empty.
 def config(settings: dict[str, Any]) -> None:
     if settings["env"]["_target_"] == "rlx.envs.gym:GymTask":
         settings["env"]["action_mask"] = "info"  # No other mask was read, so the network has no other.
+        settings["env"] |= {"wrappers": [], "frame_stack": 1}  # So that it compares as equal to a new run.
     for group in (settings["algo"], settings["env"]):
         module, colon, name = group["_target_"].partition(":")
         group["_target_"] = _MOVED_MODULES.get(module, module) + colon + name
