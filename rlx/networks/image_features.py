@@ -36,11 +36,13 @@ class ImageFeatures(nn.Module):
             self.is_eager_on_cpu = True  # Finding equal patches reads the pixels, which no trace can.
 
         self.convolutions = nn.ModuleList()
+        kernels: list[tuple[int, int]] = []
 
         def add(outputs: int, least_kernel: int, stride: int) -> None:
             nonlocal channels, sides
             # The kernel grows until the last one ends on the edge, so that no row or column goes unseen.
             height, width = (least_kernel + (side - least_kernel) % stride for side in sides)
+            kernels.append((height, width))
             self.convolutions.append(nn.Conv2d(channels, outputs, (height, width), stride))
             channels, sides = outputs, [(sides[0] - height) // stride + 1, (sides[1] - width) // stride + 1]
 
@@ -55,7 +57,7 @@ class ImageFeatures(nn.Module):
             if isinstance(layer, nn.Conv2d | nn.Linear) and layer.bias is not None:
                 nn.init.kaiming_uniform_(layer.weight, nonlinearity="relu")
                 nn.init.zeros_(layer.bias)
-        self._square_layers = len(list(takewhile(lambda layer: len(set(layer.kernel_size)) == 1, self.convolutions)))
+        self._square_layers = len(list(takewhile(lambda kernel: kernel[0] == kernel[1], kernels)))
 
         seen = self.encoder.arranged(torch.from_numpy(task.sample_observations)).transpose(0, 1).flatten(1).float()
         centre = seen.nan_to_num(0, 0, 0).median(dim=1).values

@@ -69,7 +69,7 @@ class Factored:
         return torch.cat(choices + [part.sample(normal) for part in self._rest], dim=-1)
 
     def mode(self) -> Tensor:
-        return torch.cat([part.mode().float() for part in (*self._choices, *self._rest)], dim=-1)
+        return torch.cat([part.mode().float() for part in self._choices] + [part.mean for part in self._rest], dim=-1)
 
     def log_prob(self, action: Tensor) -> Tensor:
         *chosen, rest = action.tensor_split(list(accumulate(part.log_p.shape[-2] for part in self._choices)), dim=-1)
