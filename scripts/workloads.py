@@ -111,6 +111,23 @@ class OnPolicy(Workload):
         return A2C(policy, envs, **shared, device="cpu")
 
 
+@dataclass(frozen=True, kw_only=True)
+class Recurrent(OnPolicy):
+    """The actor and the critic each have an LSTM of 64, and then 64 tanh units."""
+
+    def overrides(self) -> dict[str, Any]:
+        return super().overrides() | {"env": "cartpole_no_velocity", "network": "lstm"}
+
+    def peer_model(self, peer: str, policy: str, envs: Any) -> Any:
+        from sb3_contrib import RecurrentPPO
+
+        sizes = {"n_steps": self.rollout // envs.num_envs, "batch_size": self.batch_size, "n_epochs": self.epochs}
+        network = {"lstm_hidden_size": 64, "net_arch": [64]}
+        return RecurrentPPO(
+            "MlpLstmPolicy", envs, LEARNING_RATE, **sizes, ent_coef=0.01, policy_kwargs=network, device="cpu"
+        )
+
+
 class Taxi(Workload):
     def overrides(self) -> dict[str, Any]:
         steady = {"algo.epsilon.start": EPSILON, "algo.epsilon.end": EPSILON, "algo.lr_schedule.end": 1}
@@ -262,6 +279,17 @@ WORKLOADS = {
         batch_size=256,
         warm_up=2_048,
         timed=8_192,
+        env_counts=(8,),
+    ),
+    "ppo_lstm": Recurrent(
+        peers=("sb3-contrib",),
+        variants=SEEDS,
+        env_id="rlx.envs.builtin.memory:CartPoleNoVelocity-v1",
+        rollout=256,
+        epochs=20,
+        batch_size=256,
+        warm_up=512,
+        timed=2_048,
         env_counts=(8,),
     ),
     "a2c_cartpole": OnPolicy(variants=SEEDS, rollout=40, warm_up=3_000, timed=20_000, env_counts=(8,)),
