@@ -32,6 +32,9 @@ class Stateful:
     def restored(self) -> None:
         """Rebuild whatever follows from the saved attributes."""
 
+    def follow_loaded_weights(self, steps: int) -> None:
+        """The policy has just been given weights from another run, which had trained them for so many steps."""
+
 
 @dataclass(frozen=True)
 class Deferred:

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from rlx.algorithms.base import Setup
 from rlx.algorithms.continuous.networks import Critic
 from rlx.algorithms.off_policy import Transitions, Updates, takes_noise
-from rlx.algorithms.policy_gradient.scaling import ObservationScaling
 from rlx.algorithms.pretraining import Pretraining
+from rlx.algorithms.scaling import ObservationScaling
 from rlx.backend import Adam, Loss, Networks
 from rlx.backend.stacked_module import StackedModule
 from rlx.backend.update import Update

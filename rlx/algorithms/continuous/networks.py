@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from rlx.algorithms.base import Setup
-from rlx.algorithms.policy_gradient.network import Normaliser
+from rlx.networks.normaliser import Normaliser
 from rlx.networks.torso import Network
 from rlx.rules.squashed_gaussian import SquashedGaussian
 

@@ -9,11 +9,11 @@ from torch import Tensor, nn
 
 from rlx.algorithms.deep import Choice
 from rlx.algorithms.dqn.value_heads import ValueHead
-from rlx.algorithms.policy_gradient.network import Normaliser
 from rlx.backend import Networks
 from rlx.envs.task import Task
 from rlx.networks.mlp import Dense
 from rlx.networks.noisy import make_noisy
+from rlx.networks.normaliser import Normaliser
 from rlx.networks.torso import Features, MakeTorso
 from rlx.rules.q_learning import Dueling, dueling_q, vote
 

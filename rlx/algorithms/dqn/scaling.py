@@ -7,7 +7,7 @@ import torch
 
 from rlx.algorithms.dqn.network import QNetwork
 from rlx.algorithms.dqn.support import add_rewards, largest_sum
-from rlx.algorithms.policy_gradient.scaling import ObservationScaling
+from rlx.algorithms.scaling import ObservationScaling
 from rlx.backend.stacked_module import StackedModule
 from rlx.core.state import Stateful
 from rlx.core.types import Array

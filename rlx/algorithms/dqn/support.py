@@ -67,6 +67,9 @@ class Support(Stateful):
     def follow_demonstrations(self, steps: Step) -> None:
         self._widen(np.where(self._is_open, [-1, 1], 0) * np.full(self._ends.shape, largest_sum(steps, self._gamma)))
 
+    def follow_loaded_weights(self, steps: int) -> None:
+        self._ends[:, self._is_open] = self._supports[0].numpy(force=True)[:, [0, -1]][:, self._is_open]
+
     def _widen(self, extremes: np.ndarray) -> None:
         ends, outward = self._ends, np.array([-1, 1])
         if self._fits_returns:

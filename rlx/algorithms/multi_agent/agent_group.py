@@ -11,7 +11,7 @@ from rlx.algorithms.policy_gradient.advantages import AdvantageEstimator
 from rlx.algorithms.policy_gradient.batches import Experience
 from rlx.algorithms.policy_gradient.model import Model, Objective, with_shares
 from rlx.algorithms.policy_gradient.network import Design
-from rlx.algorithms.policy_gradient.scaling import ReturnScaling
+from rlx.algorithms.scaling import ReturnScaling
 from rlx.backend import Adam, Backend, Loss, Networks
 from rlx.backend.update import Update
 from rlx.core.state import Stateful

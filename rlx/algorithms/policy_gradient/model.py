@@ -13,7 +13,7 @@ from rlx.algorithms.policy_gradient.critic import critic_loss
 from rlx.algorithms.policy_gradient.network import ActorCritic, Design
 from rlx.algorithms.policy_gradient.ppo import ppo_loss
 from rlx.algorithms.policy_gradient.reinforce import reinforce_loss
-from rlx.algorithms.policy_gradient.scaling import ObservationScaling
+from rlx.algorithms.scaling import ObservationScaling
 from rlx.backend import Backend, Loss, Networks
 from rlx.backend.loss import name_of
 from rlx.core.state import Stateful

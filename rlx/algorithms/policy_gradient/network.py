@@ -11,6 +11,7 @@ from rlx.backend import Networks
 from rlx.envs.task import Task
 from rlx.networks.actions import ActionSpace
 from rlx.networks.mlp import Dense
+from rlx.networks.normaliser import Normaliser
 from rlx.networks.sequences import Sequences
 from rlx.networks.torso import Features, MakeTorso
 from rlx.rules.q_learning import greedy, value_of
@@ -127,18 +128,3 @@ class ActionInputHead(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         actions = (self.action_layer.weight.mT + self.action_layer.bias).relu()
         return self.output((self.of_state(features).unsqueeze(-2) + self.of_action(actions)).relu()).squeeze(-1)
-
-
-class Normaliser(nn.Module):
-    """The algorithm keeps its statistics up to date."""
-
-    shift: Tensor
-    scale: Tensor
-
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        super().__init__()
-        self.register_buffer("shift", torch.zeros(shape))
-        self.register_buffer("scale", torch.ones(shape))
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        return self.shift.addcmul(inputs, self.scale).clamp(-10, 10)

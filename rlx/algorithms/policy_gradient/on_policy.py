@@ -14,7 +14,7 @@ from rlx.algorithms.policy_gradient.advantages import AdvantageEstimator
 from rlx.algorithms.policy_gradient.batches import ROWS_AT_ONCE, Batching, Experience, even_pieces
 from rlx.algorithms.policy_gradient.model import Model, Objective, with_shares
 from rlx.algorithms.policy_gradient.network import Critic, Design, policy_choice, value_for
-from rlx.algorithms.policy_gradient.scaling import ReturnScaling
+from rlx.algorithms.scaling import ReturnScaling
 from rlx.backend import Adam, Loss, Networks
 from rlx.backend.backend import Trains
 from rlx.backend.update import Update

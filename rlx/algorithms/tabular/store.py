@@ -53,6 +53,12 @@ class Store(Stateful):
         agent.lanes["action"] = -1
         agent.lanes["random"] = [stream(seed, "table").bit_generator.random_raw(lanes) for seed in seeds]
 
+    def follow_loaded_weights(self, steps: int) -> None:
+        q = self.agent.q
+        q[:, 1:] = q[:, :1]
+        # A step size of 1/n would otherwise forget each value at its first visit.
+        self.agent.visits[:] = -(-steps // math.prod(q.shape[2:]))
+
     @property
     def _arrays(self) -> dict[str, Array]:
         return self.agent._asdict()

@@ -28,6 +28,11 @@ class ObservationScaling(Stateful):
             scale_buffer.copy_(torch.from_numpy(scale))
             shift_buffer.copy_(torch.from_numpy(-self._moments.mean * scale))
 
+    def follow_loaded_weights(self, steps: int) -> None:
+        shift, scale = (buffer.numpy(force=True).astype(float) for buffer in self._buffers[0])
+        if (scale != 1).any() or shift.any():  # Otherwise they are as they were made, and were not loaded.
+            self._moments.count, self._moments.mean[:], self._moments.variance[:] = steps, -shift / scale, scale**-2
+
 
 class ReturnScaling(Stateful):
     """Sets an `ActorCritic`'s `scale` to the root mean square of each episode's discounted rewards so far."""
@@ -48,3 +53,7 @@ class ReturnScaling(Stateful):
         self._moments.add(sums.swapaxes(0, 1).reshape(len(self._scale), -1, 1))
         size = np.sqrt(self._moments.variance + self._moments.mean**2)
         self._scale.copy_(torch.from_numpy(np.where(size > 0, size, 1)))
+
+    def follow_loaded_weights(self, steps: int) -> None:
+        if ((scale := self._scale.numpy(force=True).astype(float)) != 1).any():
+            self._moments.count, self._moments.variance[:] = steps, scale**2
