@@ -9,4 +9,4 @@ algo:
   _target_: rlx.algorithms.continuous:SAC
   temperature: 0.2        # α at the start: what a nat of entropy is worth in reward.
   learn_temperature: true
-  target_entropy: auto    # Of actions in [−1, 1]. auto is −1 for each dimension.
+  target_entropy: -1.0    # For each dimension of an action in [−1, 1]. Uniform play has the most, log 2.

@@ -1,10 +1,12 @@
 """Soft actor-critic (Haarnoja et al., 2018), with the learned temperature of its second paper."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, Literal
+from typing import Annotated, Any
 
 import torch
+from pydantic import Field
 from torch import Tensor
 
 from rlx.algorithms.base import Setup, split_by_seed
@@ -31,12 +33,12 @@ class SAC(ContinuousActorCritic):
         *,
         temperature: Positive,
         learn_temperature: bool,
-        target_entropy: float | Literal["auto"],
+        target_entropy: Annotated[float, Field(lt=math.log(2))],
         **settings: Any,
     ) -> None:
         self._first_temperature, self._learns_temperature = temperature, learn_temperature
         super().__init__(setup, **settings)
-        self.target_entropy = -self.action_size if target_entropy == "auto" else target_entropy
+        self.target_entropy = target_entropy * self.action_size
         self.draw_noise = self._action_space.draw_noise
 
     def _add_actor_parts(self) -> list[str]:

@@ -181,7 +181,7 @@ def test_sacs_predicted_and_realised_values_include_the_entropy(cli):
 
 @pytest.mark.slow
 def test_the_temperature_brings_the_entropy_to_its_target():
-    settings = "reward.scale=1e-3", "algo.target_entropy=-1", "algo.actor_lr=1e-2", "steps=4000"
+    settings = "reward.scale=1e-3", "algo.target_entropy=-0.5", "algo.actor_lr=1e-2", "steps=4000"
     assert latest("algo=sac", *probe("Aim"), *SMALL, *settings)["train/entropy"] == pytest.approx(-1, abs=0.25)
 
 
