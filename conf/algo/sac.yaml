@@ -4,6 +4,7 @@ defaults:
   - /family/continuous
   - _self_
   - optional /tuned/continuous@_global_: ${tuned_for}
+  - optional /tuned/sac@_global_: ${tuned_for}
 
 algo:
   _target_: rlx.algorithms.continuous:SAC

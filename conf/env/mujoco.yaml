@@ -4,3 +4,6 @@ defaults:
   - gym
   - _self_
   - override /tuned_for: mujoco
+
+env:
+  _target_: rlx.envs.adapters.mujoco:MujocoTask

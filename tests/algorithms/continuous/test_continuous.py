@@ -1,6 +1,8 @@
 """SAC, TD3 and DDPG: their losses against values worked out by other means, and probes with known answers."""
 
 import math
+import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -24,11 +26,13 @@ from helpers import (
     assert_same_run,
     config_of,
     extended,
+    finish,
     latest,
     parts_of,
     probe,
     slow_but,
     stack_of,
+    start,
     train,
 )
 
@@ -272,3 +276,24 @@ def test_the_averaged_actor_is_the_policy():
 def test_discrete_and_unbounded_actions_are_refused(algo, env, message):
     with pytest.raises(rlx.UsageError, match=message):
         build(config_of(f"algo={algo}", *env))
+
+
+@pytest.mark.parametrize("module", ["mujoco", "imageio"])
+def test_the_missing_extra_is_named_before_training(module, monkeypatch):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(rlx.UsageError, match=r"Hopper-v5 needs the mujoco extra.*scripts/setup mujoco"):
+        build(config_of("algo=sac", "env=hopper"))
+
+
+@pytest.mark.slow
+def test_a_mujoco_run_is_quiet_resumes_exactly_and_is_scored_with_no_display(monkeypatch):
+    settings = "algo=sac", "env=half_cheetah"
+    status, output = finish(start("train", *QUICK_CONTINUOUS, *settings, "run_dir=run"))
+    assert (status, "WARNING" in output, [path.name for path in Path().iterdir()]) == (0, False, ["run"])
+    assert_same_run(Path("run"), extended(*settings, first=320, then=640, base=QUICK_CONTINUOUS))
+    for name in ("DISPLAY", "WAYLAND_DISPLAY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("MUJOCO_GL", "glfw")  # Which needs a display, whatever else is installed.
+    status, output = finish(start("eval", "run"))
+    assert status == 0
+    assert all(words in output for words in ("Return:", "Video:   none", "libosmesa6"))
