@@ -4,7 +4,6 @@ algo:
   tau: 0.02
   learning_starts: ${rlx.min:10_000,${rlx.share:1,10,${suggested.steps}}}
   train_every: 2
-  normalise_observations: false
 
 eval:
   every: 50_000

@@ -2,4 +2,4 @@
 algo:
   actor_every: 2
   temperature: 1.0
-  target_entropy: -0.25
+  target_entropy: -0.5
