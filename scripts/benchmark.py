@@ -22,8 +22,8 @@ from typing import NamedTuple
 
 from timing import Setting
 
-from rlx.cli.tables import table
 from rlx.core.machine import usable_cores
+from rlx.core.tables import table
 
 from workloads import WORKLOADS
 

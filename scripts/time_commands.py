@@ -14,9 +14,9 @@ import sys
 import tempfile
 import time
 
-from rlx.cli.tables import table
 from rlx.config.catalog import Catalog
 from rlx.config.compose import compose
+from rlx.core.tables import table
 
 PREPARATIONS = [
     "train algo=ppo env=acrobot steps=100_000 run_dir=teacher",

@@ -10,7 +10,7 @@ from helpers import QUICK, ROOT
 
 # A package may import those after it, and no others.
 LAYERS = [
-    *("cli", "api", "sweep", "inference", "estimation", "analysis", "run", "config"),
+    *("cli", "api", "sweep", "inference", "estimation", "lessons", "analysis", "run", "config"),
     *("algorithms", "evaluation", "backend", "networks", "replay", "envs", "games", "rules", "core"),
 ]
 

@@ -14,3 +14,7 @@ steps: 60_000
 eval:
   every: 5_000
   episodes: 3
+
+findings:
+  - {what: How far predicted values exceed the return that follows at the end, tag: value/overestimation}
+  - {what: The return at the end, tag: eval/return}

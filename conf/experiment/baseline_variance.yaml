@@ -14,3 +14,8 @@ steps: 300_000
 
 algo:
   measure_variance: true
+
+findings:
+  - {what: The variance of one episode's gradient, tag: gradient/variance, over: run}
+  - {what: The same on those episodes with no baseline, tag: gradient/variance_without_baseline, over: run}
+  - {what: The mean return over the run, tag: eval/return, over: run}

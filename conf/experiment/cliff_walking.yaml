@@ -22,3 +22,7 @@ log:
 eval:
   every: 0
   episodes: 1
+
+findings:
+  - {what: The return while exploring, tag: train/return, over: run}
+  - {what: The return of the greedy path at the end, tag: eval/return}

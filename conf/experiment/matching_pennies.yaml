@@ -13,3 +13,7 @@ steps: 256_000
 
 algo:
   entropy_bonus: 0.1  # Without it, each turn takes longer than the last, as the policies saturate.
+
+findings:
+  - {what: What an agent could gain by deviating alone (0 at an equilibrium) over the run, tag: nash/gain, over: run}
+  - {what: The same at the end, tag: nash/gain}

@@ -22,3 +22,6 @@ log:
 eval:
   every: 0
   episodes: 1
+
+findings:
+  - {what: The share of episodes that take the noisy losing action, tag: train/first_action_mistakes, over: run}

@@ -16,3 +16,7 @@ eval:
 # The three share every number. Naive DQN's batch is the newest step of each environment.
 algo:
   batch_size: 32
+
+findings:
+  - {what: How far predicted values exceed the return that follows at the end, tag: value/overestimation}
+  - {what: The return at the end, tag: eval/return}

@@ -38,3 +38,7 @@ eval:
 
 log:
   every: 50_000
+
+findings:
+  - {what: How far predicted values exceed the return that follows at the end, tag: value/overestimation}
+  - {what: The return at the end, tag: eval/return}

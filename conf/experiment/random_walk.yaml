@@ -22,3 +22,6 @@ log:
 eval:
   every: 0
   episodes: 1
+
+findings:
+  - {what: The error against the true values over the run, tag: value/error, over: run}

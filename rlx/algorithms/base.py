@@ -89,6 +89,8 @@ class ValueTable(NamedTuple):
     labels: Sequence[object]
     values: Array  # [seeds, states]
     actions: Array  # [seeds, states], counted from 0.
+    q: Array  # [seeds, states, actions]
+    action_mask: Array  # The same shape.
 
 
 class Algorithm(Stateful, ABC):

@@ -44,6 +44,7 @@ class Comparison:
     metrics: dict[str, str]  # The column of each tag that was asked for.
     differences: dict[str, list[tuple[str, str]]]  # By environment.
     aggregate: Aggregate | None
+    groups: list[Group]
 
 
 def compare(paths: Sequence[Path], out: str | None = None, metrics: Sequence[str] = ()) -> Comparison:
@@ -72,7 +73,7 @@ def compare(paths: Sequence[Path], out: str | None = None, metrics: Sequence[str
         notes += _write_aggregate(overall, folder)
     write_csv(folder / "summary.csv", rows[0], (row.values() for row in rows))
     (folder / "notes.txt").write_text("".join(note + "\n" for note in notes), "utf-8")
-    return Comparison(folder, rows, notes, columns, differing, overall)
+    return Comparison(folder, rows, notes, columns, differing, overall, groups)
 
 
 def _columns_of(metrics: Sequence[str], records: list[SeedRecord]) -> dict[str, str]:

@@ -18,10 +18,11 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rlx.cli.tables import interval, number, table
+from rlx.core.tables import interval, number, table
 
 if TYPE_CHECKING:
     from rlx.analysis.aggregate import Aggregate
+    from rlx.config.schema import Finding
 
 _MOST_NOTES = 20
 _WIDTH = 120
@@ -44,8 +45,11 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def compare_and_report(folders: Sequence[Path], out: str | None = None, metrics: Sequence[str] = ()) -> None:
+def compare_and_report(
+    folders: Sequence[Path], out: str | None = None, metrics: Sequence[str] = (), wanted: Sequence[Finding] = ()
+) -> None:
     from rlx.analysis.comparison import compare
+    from rlx.analysis.findings import findings
 
     comparison = compare(folders, out, metrics)
     print("Interquartile means over seeds, with 95% bootstrap intervals.\n")
@@ -60,6 +64,8 @@ def compare_and_report(folders: Sequence[Path], out: str | None = None, metrics:
         print("Notes:", *notes[:_MOST_NOTES], *more, sep="\n  ", end="\n\n")
     print(f"Figures and summary.csv:  {comparison.path}")
     print(f"Aggregate curves:         tensorboard --logdir {shlex.quote(str(comparison.path))}")
+    if lines := list(findings(comparison.groups, wanted)):
+        print("\nWhat this shows:", *(_filled(f"- {line}", indent=2) for line in lines), sep="\n")
 
 
 def _table(environment: str, rows: list[dict[str, Any]], metrics: dict[str, str]) -> str:

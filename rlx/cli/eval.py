@@ -31,8 +31,8 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING, Any
 
 from rlx.cli.arguments import add_run_and_settings
-from rlx.cli.tables import interval, number
 from rlx.core.errors import UsageError
+from rlx.core.tables import interval, number
 
 if TYPE_CHECKING:
     from rlx.inference.policy import Policy
@@ -70,7 +70,8 @@ def _report_episodes(policy: Policy, values: dict[str, Any]) -> None:
     from rlx.config.schema import AssessmentOptions
     from rlx.config.validate import check_options
     from rlx.evaluation.episodes import NO_GAP
-    from rlx.inference.assessment import assess, evaluated_with, record_video
+    from rlx.inference.assessment import assess, evaluated_with
+    from rlx.inference.video import record_video
 
     options = check_options(AssessmentOptions, values)
     policy = evaluated_with(policy, **options.changes)

@@ -34,7 +34,8 @@ def run(arguments: Namespace) -> int:
 
     options = check_options(SearchOptions, values_of(arguments.settings))
     policy = load_policy(arguments.run, options.seed, options.checkpoint, options.device)
-    game, files = board_algorithm(policy).game, GameFiles(policy, "gtp")
+    game = board_algorithm(policy).game
+    files = GameFiles(policy.folder, game, "gtp")
     if not game.is_go:
         raise UsageError(f"GTP is for Go, and this run plays {game.name}. Try rlx play.")
 

@@ -22,8 +22,8 @@ from pathlib import Path
 from statistics import fmean
 
 from rlx.cli.arguments import add_run_and_settings
-from rlx.cli.tables import number
 from rlx.core.errors import UsageError
+from rlx.core.tables import number
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
-from rlx.cli.tables import number, table
+from rlx.core.tables import number, table
 from rlx.run.logs.overview import Overview, has_overview, view_command
 from rlx.run.logs.trackers import tracker_warnings
 from rlx.run.result import RunResult
-from rlx.run.storage.folder import MOST_SEED_FOLDERS, RunFolder
+from rlx.run.storage.folder import BLACKBOARD_FILE, MOST_SEED_FOLDERS, RunFolder
 from rlx.sweep.job import result_of
 
 if TYPE_CHECKING:
@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 
 _MOST_ROWS = 20
 _COLUMNS = {"return": "eval/return", "predicted": "value/predicted", "realised": "value/realised"}
+_VALUES_EXPLAINED = """
+predicted: the value that the agent gave the states of its last evaluation, on average.
+realised:  the discounted return that then followed them. If predicted is higher, it overestimates."""
 
 
 def report_run(result: RunResult) -> int:
@@ -36,8 +39,13 @@ def report_run(result: RunResult) -> int:
         ]
         for summary in summaries
     ]
+    board = result.path / f"seed_{(first := summaries[0]['seed'])}" / BLACKBOARD_FILE
+    if summaries[0]["status"] == "finished" and board.exists():
+        print(f"\nSeed {first}:" * (len(rows) > 1), board.read_text("utf-8"), sep="\n", end="")
     if len(rows) <= _MOST_ROWS:
         print("\n" + table(["seed", "status", "steps", "best", *_COLUMNS], rows, left=[1]))
+        if "value/predicted" in summaries[0]["latest"]:
+            print(_VALUES_EXPLAINED)
     print()
     if len(returns := list(result.returns.values())) > 1:
         print(f"Return over {len(returns)} seeds: mean {number(fmean(returns))}, median {number(median(returns))}")

@@ -83,14 +83,20 @@ def _as_yaml(arguments: Namespace, shared: Any, catalog: Any) -> str:
 
 
 def _sweep(arguments: Namespace, shared: Any, catalog: Any) -> int:
+    from omegaconf import OmegaConf
+
     from rlx.cli.compare import compare_and_report
     from rlx.cli.search_report import report_sweep_or_search
+    from rlx.config.schema import Findings
+    from rlx.config.validate import check_options
     from rlx.run.logs.progress import TerminalProgress
     from rlx.sweep.sweeping import start_sweep
 
+    given: Any = OmegaConf.to_container(OmegaConf.masked_copy(shared, ["findings"]))
+    wanted = check_options(Findings, given).findings
     result = start_sweep(arguments.overrides, shared, catalog, arguments.jobs, TerminalProgress())
     status = report_sweep_or_search(result)
     if shared.hydra.runtime.choices["experiment"] and not result.signal:
         print()
-        compare_and_report([result.path])
+        compare_and_report([result.path], wanted=wanted)
     return status

@@ -166,7 +166,8 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Settings:
         settings: Any = OmegaConf.to_container(
             OmegaConf.masked_copy(config, own_keys), resolve=True, throw_on_missing=True
         )
-    settings.pop("variants", None)  # A sweep has made jobs of them.
+    for key in ("variants", "findings"):  # These are the sweep's, and no job's.
+        settings.pop(key, None)
     suggested = settings.pop("suggested", {})
     settings |= {budget: suggested.get(budget) for budget in suggested_budgets(config)}
     choices = config.hydra.runtime.choices

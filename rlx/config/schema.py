@@ -113,6 +113,18 @@ class Config(Section):
         return list(range(self.seed, self.seed + self.seeds))
 
 
+class Finding(Section):
+    """What an experiment says at its end, about one tag: its last value, or its mean over the run."""
+
+    what: str
+    tag: str
+    over: Literal["end", "run"] = "end"
+
+
+class Findings(Section):
+    findings: list[Finding] = [Finding(what="The final return", tag="eval/return")]
+
+
 class StepBudget(Section):
     steps: Count
 
@@ -137,6 +149,12 @@ class PlayOptions(PolicyOptions):
     def changes(self) -> dict[str, Any]:
         """To the run's own evaluation settings."""
         return self.model_dump(include={"episodes", "epsilon", "max_steps", "sample"}, exclude_none=True)
+
+
+class WatchOptions(PolicyOptions):
+    episodes: Count | None = None
+    speed: Positive = 1.0
+    sample: bool | None = None
 
 
 class LoadOptions(PolicyOptions):

@@ -14,9 +14,9 @@ from rlx.evaluation.matches import Played, elo_difference, play_match, win_rate
 from rlx.games.boards import Boards
 from rlx.games.drawing import MOVES_PER_SECOND, picture
 from rlx.games.engine import Engine
-from rlx.inference.assessment import save_video
 from rlx.inference.players import GameFiles, board_algorithm, effort_of, player_named
 from rlx.inference.policy import Policy
+from rlx.inference.video import save_video
 from rlx.run.storage.archive import replacing
 
 
@@ -24,8 +24,8 @@ class Match:
     def __init__(self, policy: Policy, options: MatchOptions) -> None:
         self._policy, self._options, self.game = policy, options, board_algorithm(policy).game
         self.opponent: str = options.opponent or policy.parts.config.env["opponent"]
-        self.effort = effort_of(policy, options)
-        self.files = GameFiles(policy, f"{options.player}_vs_{self.opponent}")
+        self.effort = effort_of(options, board_algorithm(policy).play_simulations)
+        self.files = GameFiles(policy.folder, board_algorithm(policy).game, f"{options.player}_vs_{self.opponent}")
         self.games: list[Played] = []
 
     def play(self, tell: Callable[[Played], None]) -> None:

@@ -26,14 +26,15 @@ def board_algorithm(policy: Policy) -> BoardAlgorithm:
     return policy.parts.algorithm
 
 
-def effort_of(policy: Policy, options: SearchOptions) -> Effort:
+def effort_of(options: SearchOptions, usual_simulations: int) -> Effort:
     if options.simulations and options.seconds:
         raise UsageError("Give the search simulations=… or seconds=…, not both.")
-    return Effort(options.simulations or board_algorithm(policy).play_simulations, options.seconds)
+    return Effort(options.simulations or usual_simulations, options.seconds)
 
 
 def searcher(policy: Policy, options: SearchOptions) -> Search:
-    return board_algorithm(policy).searcher(0, effort_of(policy, options))
+    algorithm = board_algorithm(policy)
+    return algorithm.searcher(0, effort_of(options, algorithm.play_simulations))
 
 
 def player_named(key: str, name: str, policy: Policy, options: MatchOptions, exits: ExitStack) -> Player:
@@ -60,15 +61,16 @@ def player_named(key: str, name: str, policy: Policy, options: MatchOptions, exi
 
 
 class GameFiles:
-    """A new folder in the seed's, made when the first game is saved. Go is written as SGF, the others as moves."""
+    """A new folder under `home`, made when the first game is saved. Go is written as SGF, the others as moves."""
 
-    def __init__(self, policy: Policy, name: str) -> None:
-        self._home, self._name, self._game = policy.folder / "games", name, board_algorithm(policy).game
+    def __init__(self, home: Path, game: Game, name: str) -> None:
+        self._home, self._name, self._game = home / "games", name, game
         self.folder: Path | None = None
 
     def save(self, number: int, record: Record, names: Sequence[str], komi: float | None = None) -> Path:
         """`names` are Black's and White's."""
         game = self._game if komi is None else replace(self._game, komi=komi)
+        self._home.mkdir(parents=True, exist_ok=True)
         self.folder = self.folder or create_dated_folder(self._home, self._name)
         path = self.folder / f"game_{number + 1:03}.{'sgf' if game.is_go else 'txt'}"
         with replacing(path) as file:

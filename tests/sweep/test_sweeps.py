@@ -112,6 +112,7 @@ def test_an_experiment_is_a_sweep_that_ends_with_its_comparison(cli):
     ]
     assert [config["names"]["algo"] for config in configs] == ["naive_dqn", "dqn", "double_dqn"]
     assert "overestimation  " in output
+    assert "What this shows:\n- How far predicted values exceed" in output
     assert list(Path("outputs").glob("comparison*/*/value.pdf"))
 
 

@@ -1,7 +1,7 @@
 """Learning a table from experience: Monte Carlo, SARSA, Q-learning and the cross-entropy method."""
 
 import sys
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -30,6 +30,18 @@ _STEPS_AT_ONCE = 2_000_000  # Over all seeds: about a tenth of a second, after w
 _NEVER = sys.maxsize
 
 
+class TableUpdate(NamedTuple):
+    state: int
+    action: int
+    reward: float
+    next_state: int
+    next_action: int  # −1 where none has been chosen.
+    terminal: bool
+    old: float
+    target: float
+    new: float
+
+
 class Tabular(Algorithm):
     """conf/family/tabular.yaml explains each setting."""
 
@@ -47,7 +59,7 @@ class Tabular(Algorithm):
         lr: PositiveFraction | None,
         lr_schedule: Schedule,
         epsilon: Schedule,
-        initial_value: float,
+        initial_value: float | list[float],
         batch_size: Count,
         percentile: Annotated[float, Field(ge=0, le=100)],
         dataset: DatasetName | None,
@@ -73,6 +85,11 @@ class Tabular(Algorithm):
             epsilon=epsilon.numbers,
             replays=batch_size if capacity else 0,
         )
+        if isinstance(initial_value, list) and len(initial_value) != self._table.states:
+            raise UsageError(
+                f"algo.initial_value lists {len(initial_value)} values, but there are {self._table.states} states, "
+                "terminal ones too."
+            )
         self._store = Store(self._rule, setup.seeds, task, self._table.states, double, initial_value, capacity)
         self._active = np.ones(self._seeds, bool)
         self._episode_budget = setup.episodes or _NEVER
@@ -101,7 +118,8 @@ class Tabular(Algorithm):
         elif self._world:
             self._play(self._world, until)
         else:
-            self._step()
+            assert self.collector
+            self._step(self.collector)
 
     def _play(self, world: World, until: int) -> None:
         store, at_once = self._store, _STEPS_AT_ONCE // self._seeds
@@ -117,15 +135,29 @@ class Tabular(Algorithm):
             if not self._tend():
                 return
 
-    def _step(self) -> None:
-        assert self.collector
-        collector, shape = self.collector, (self._seeds, self.stride)
+    def _step(self, collector: Collector) -> Step:
+        shape = self._seeds, self.stride
         states = self._states(collector.observation, collector.action_mask, shape)
         actions = np.empty(shape, np.int64)
         choose_all(self._rule, self._store.agent, states, actions)
-        self._learn(self._store.agent, states, collector.step(actions.ravel()))
+        self._learn(self._store.agent, states, step := collector.step(actions.ravel()))
         self._tend()
         self.steps += self.stride
+        return step
+
+    def explained_step(self, collector: Collector) -> TableUpdate:
+        """One step of one seed's one environment, where that makes one update."""
+        agent = self._store.agent
+        before = agent.q[0, 0].copy()
+        agent.sums[:] = 0
+        step = self._step(collector)
+        state, next_state = (int(self._table.states_of(x)[0]) for x in (step.observation, step.next_observation))
+        old, new = before[state, step.action[0]], agent.q[0, 0, state, step.action[0]]
+        target = old - np.sign(old - new) * agent.sums["error"][0]
+        next_action = int(agent.lanes["action"][0, 0])
+        return TableUpdate(
+            state, step.action[0], step.reward[0], next_state, next_action, step.terminal[0], old, target, new
+        )
 
     def _pretrain(self) -> None:
         """One pass over the recorded steps. They move the table, and count toward no budget or schedule."""
@@ -202,7 +234,9 @@ class Tabular(Algorithm):
         agent, model = self._store.agent, self._task.model
         actions = np.where(agent.action_mask, self._scores(), -np.inf).argmax(axis=-1)
         values = np.take_along_axis(agent.q[:, 0], actions[..., None], axis=-1)[..., 0]
-        return ValueTable(model.labels if model else self._table.labels(), values, actions)
+        return ValueTable(
+            model.labels if model else self._table.labels(), values, actions, agent.q[:, 0], agent.action_mask
+        )
 
     def episodes(self) -> Array:
         return self._store.agent.tallies["episodes"]

@@ -117,7 +117,9 @@ class Planner(Algorithm):
             log.warning(f"The values have not converged after {self.steps:,} sweeps. Raise steps= with rlx resume.")
         shape = self._seeds, len(self._values)
         values, actions = np.broadcast_to(self._values, shape), np.broadcast_to(self._scores().argmax(axis=1), shape)
-        return ValueTable(self._bellman.model.labels, values, actions)
+        model = self._bellman.model
+        q, action_mask = (np.broadcast_to(x, (*shape, model.actions)) for x in (self._scores(), model.action_mask))
+        return ValueTable(model.labels, values, actions, q, action_mask)
 
     def faults(self) -> dict[int, str]:
         return dict.fromkeys(range(self._seeds), "the values are not finite") if np.isinf(self._changes[0]) else {}

@@ -22,7 +22,14 @@ class Store(Stateful):
     saved = ("_room", "_arrays")
 
     def __init__(
-        self, rule: Rule, seeds: Sequence[int], task: Task, states: int, double: bool, initial: float, capacity: int
+        self,
+        rule: Rule,
+        seeds: Sequence[int],
+        task: Task,
+        states: int,
+        double: bool,
+        initial: float | list[float],
+        capacity: int,
     ) -> None:
         self._keeps_episodes = rule.method in (MONTE_CARLO, CROSS_ENTROPY)
         table, lanes, tables = (states, task.actions), task.num_envs, 3 if double else 1
@@ -46,7 +53,7 @@ class Store(Stateful):
         self.agent = agent = Agent(
             **{name: np.zeros((len(seeds), *shape), dtype) for name, (shape, dtype) in layout.items()}
         )
-        agent.q[:] = initial
+        agent.q[:] = np.reshape(initial, (-1, 1))
         agent.action_mask[:] = task.model.action_mask if task.model else True
         if agent.policy.size:
             agent.policy[:] = agent.action_mask / agent.action_mask.sum(axis=-1, keepdims=True)

@@ -83,3 +83,12 @@ class DeepSea(FiniteTask):
         next_state = np.where(terminal, size - 1, next_state)
         model = Model.deterministic(next_state, reward, terminal, np.arange(size * size) == 0, Grid(size, size, ()))
         super().__init__("deep_sea", model, num_envs, time_limit=size)
+
+
+class Trip(FiniteTask):
+    """A drive in two legs, whose rewards are the minutes taken. A state's value is the time still to go."""
+
+    def __init__(self, *, num_envs: Count) -> None:
+        table: list[list[list[Row]]] = [[[(1, 300, 0, 1, False)]], [[(1, 500, 0, 2, True)]], [[end_in(2)]]]
+        model = Model.of_table(table, np.array([1, 0, 0]), ["New York", "Washington", "Atlanta"], ["drive"])
+        super().__init__("trip", model, num_envs, time_limit=2)

@@ -21,6 +21,8 @@ _TOLERANCE = 1e-6
 # As in OUTCOME. `noise` is the standard deviation of Gaussian noise on the reward.
 Row = tuple[float, float, float, int, bool]
 
+_MOVE_NAMES = {(-1, 0): "up", (0, 1): "right", (1, 0): "down", (0, -1): "left"}
+
 
 def end_in(state: int) -> Row:
     """The outcome that ends an episode for certain, and pays nothing."""
@@ -111,6 +113,15 @@ class Model:
         states = np.flatnonzero(self.opening)
         mass = self.opening[states].cumsum()
         return Dynamics(self.starts, self.outcomes, self.action_mask, states, mass / mass[-1])
+
+    def state_name(self, state: int) -> str:
+        """On a grid, its row and column."""
+        return str(divmod(int(state), self.grid.width) if self.grid and self.grid.height > 1 else self.labels[state])
+
+    def action_name(self, action: int) -> str:
+        return (
+            _MOVE_NAMES[self.grid.moves[action]] if self.grid and self.grid.moves else str(self.action_labels[action])
+        )
 
     @cached_property
     def is_final(self) -> Array:

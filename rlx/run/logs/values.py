@@ -1,4 +1,4 @@
-"""Writes the result of a tabular method: values.csv and, for a grid, its picture."""
+"""Writes the result of a tabular method: values.csv, a small task's blackboard, and a grid's picture."""
 
 import io
 
@@ -8,8 +8,9 @@ from rlx.algorithms.base import ValueTable
 from rlx.core.spreadsheet import write_csv
 from rlx.envs.mdp.grid_picture import draw_grid
 from rlx.envs.task import Task
+from rlx.run.logs.blackboard import blackboard
 from rlx.run.logs.metrics import MetricsLog
-from rlx.run.storage.folder import RunFolder
+from rlx.run.storage.folder import BLACKBOARD_FILE, RunFolder
 
 
 def write_values(
@@ -29,6 +30,8 @@ def write_values(
             )
         )
         write_csv(folder / "values.csv", ("seed", "state", "value", "action")[not is_shared :], rows)
+        if not is_shared and (text := blackboard(table, task, seed_indices[0])):
+            (folder / BLACKBOARD_FILE).write_text(text, "utf-8")
         if model and model.grid:
             votes = [(table.actions[seed_indices] == action).sum(axis=0) for action in range(model.actions)]
             picture = draw_grid(model.grid, values[seed_indices].mean(axis=0), ~model.is_live, np.argmax(votes, axis=0))

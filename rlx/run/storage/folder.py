@@ -27,6 +27,7 @@ from rlx.run.storage.migrations import FORMAT, Kind, migrate
 
 OUTPUTS = Path("outputs")
 METRICS_FILE = "metrics.csv"
+BLACKBOARD_FILE = "values.txt"
 SWEEP_FILE = "sweep.yaml"
 SUMMARY_FILE = "summary.json"
 LOCK_FILE = ".lock"

@@ -203,6 +203,14 @@ def test_a_person_sees_the_candidates_is_told_of_bad_moves_and_keeps_the_game(ru
     assert ";B[bd];W[" in file.read_text()
 
 
+def test_with_no_run_plain_search_punishes_a_blunder(cli, typing):
+    typing("a2\nc2\nb1\nb3\na1\nc1\na3\nc3\n")
+    status, output = cli("play", "simulations=2000")
+    assert (status, "rlx wins" in output) == (0, True)
+    assert len(list(Path("outputs/games").glob("play_*/game_001.txt"))) == 1
+    assert "no board game" in cli("play", "env=cartpole")[1]
+
+
 def test_only_a_run_that_searches_can_be_played(cli):
     run = train("algo=ppo", "env=tic_tac_toe", "steps=64", "env.num_envs=4", base=["eval.every=0", "device=cpu"]).path
     assert "algo=alphago or algo=alphazero" in cli("play", run)[1]

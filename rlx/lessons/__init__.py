@@ -1,0 +1,1 @@
+"""Worked examples, small enough to follow by hand."""
