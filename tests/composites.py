@@ -2,8 +2,11 @@
 
 from typing import ClassVar
 
+import gymnasium
 import numpy as np
+import torch
 from gymnasium import spaces
+from torch import nn
 
 from probes import Probe, register
 
@@ -97,3 +100,37 @@ class Spot(Probe):
 
     def act(self, action):
         return float(action == self.answer), False
+
+
+@register(time_limit=4)
+class Narrow(Probe):
+    """Its bounds are not float32s."""
+
+    action_space = spaces.Box(-0.3, 0.1, (8,), np.float64)
+
+
+class Spoiled(gymnasium.ObservationWrapper):
+    """It changes the image, and forgets the space."""
+
+    def __init__(self, env, how):
+        super().__init__(env)
+        self.change = {"turn": lambda image: image.transpose(2, 0, 1), "scale": lambda image: image / 300}[how]
+
+    def observation(self, observation):
+        return observation | {"image": self.change(observation["image"])}
+
+
+class ByParts(nn.Module):
+    takes_parts = True
+
+    def __init__(self, input_shape):
+        super().__init__()
+        assert input_shape == {"flip": (2,), "noise": (2,), "image": (3, 7, 6)}
+
+    def forward(self, inputs):
+        return torch.cat([inputs["flip"], inputs["image"][:, 0].amax(dim=1)], dim=1)
+
+
+class ExpectsParts(nn.Module):
+    def forward(self, inputs):
+        return inputs["noise"]

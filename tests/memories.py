@@ -29,3 +29,8 @@ class Pair(nn.Module):
 
     def forward(self, inputs, state):
         return inputs, (state, torch.zeros_like(state))
+
+
+class NoSize(nn.Module):
+    def forward(self, inputs, state):
+        return inputs, state

@@ -1,6 +1,6 @@
 # A GRU, for tasks that need memory. It goes with ppo, a2c, ippo and mappo.
 _target_: rlx.networks.recurrent:GRU
-size: 64
+size: ${oc.select:suggested.size,64}
 hidden: [64]    # Dense layers after it.
 layer_norm: ${suggested.layer_norm}
 activation: ${suggested.activation}

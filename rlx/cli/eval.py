@@ -87,6 +87,8 @@ def _report_episodes(policy: Policy, values: dict[str, Any]) -> None:
     if "value/predicted" in metrics:
         realised = f", realised {number(metrics['value/realised'])}" if "value/realised" in metrics else f". {NO_GAP}"
         print(f"Value:   predicted {number(metrics['value/predicted'])}{realised}")
+    if infos := {tag.removeprefix("eval/info/"): x for tag, x in metrics.items() if tag.startswith("eval/info/")}:
+        print(f"Info:    {', '.join(f'{name} {number(value)}' for name, value in infos.items())}")
     print(f"Saved:   {policy.file('eval', '.json')}", flush=True)
     if options.video:
         try:

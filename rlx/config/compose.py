@@ -246,6 +246,9 @@ def expand_globs(overrides: Sequence[str], catalog: Catalog) -> list[str]:
 def for_hydra(overrides: Sequence[str], catalog: Catalog) -> list[str]:
     """Lets any key through, with or without `+`, so that validation is the only judge of keys."""
     lines, overrides = [], expand_globs(overrides, catalog)
+    keys = set(map(_key_of, overrides))
+    if "env.id" in keys and not keys & {"env", "experiment"} and not catalog.primary:
+        overrides = ["env=gym", *overrides]  # The default environment's tuning would not suit another.
     for line, override in zip(overrides, parse(overrides), strict=True):
         key = override.key_or_group
         if key.partition(".")[0] in ("suggested", *RECORDED):

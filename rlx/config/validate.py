@@ -137,6 +137,8 @@ def _suggest_key(typed: str, known: set[str]) -> str:
     if group in GROUPS and "." not in inner and (owners := [*_options_with_key(group, inner)]):
         return f"It belongs to {' or '.join(f'{group}={name}' for name in owners)}."
     known = {key for key in known if not key.startswith(RECORDED) and not key.endswith("_target_")}
+    if typed == "algo.n_steps" and "algo.epochs" in known:
+        return "Did you mean algo.train_every? It counts the steps of all environments together."
     if (synonym := _SYNONYMS.get(typed.rpartition(".")[2])) in known:
         return f"Did you mean {synonym}?"
     if same_ending := sorted(key for key in known if key.endswith("." + typed.rpartition(".")[2])):

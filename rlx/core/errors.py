@@ -34,4 +34,6 @@ def describe(error: BaseException) -> str:
     """An exception in one line, with the place that raised it."""
     text = " ".join(f"{type(error).__name__}: {error}".split()).removesuffix(":")
     frames = traceback.extract_tb(error.__traceback__)
-    return f"{text[:300]} ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else text
+    if not frames or Path(frames[-1].filename).is_relative_to(Path(__file__).parent.parent):
+        return text[:300]  # A line of rlx's own would tell a user nothing.
+    return f"{text[:300]} ({Path(frames[-1].filename).name}, line {frames[-1].lineno})"

@@ -53,10 +53,11 @@ class ActionFormat:
 
     def leaves(self, rows: Array) -> list[Array]:
         """The inverse of `rows`."""
-        return [
-            (rows[:, columns] + self.first[columns]).astype(part.space.dtype).reshape(-1, *part.shape)
-            for part, columns in zip(self.parts, self.columns, strict=True)
-        ]
+        leaves = []
+        for part, columns in zip(self.parts, self.columns, strict=True):
+            values, space = (rows[:, columns] + self.first[columns]).reshape(-1, *part.shape), part.space
+            leaves.append(in_box(space, values) if isinstance(space, spaces.Box) else values.astype(space.dtype))
+        return leaves
 
     def unpack(self, rows: Array) -> list[Any]:
         """Each row as the environment takes it."""
@@ -84,6 +85,12 @@ class ActionFormat:
         uses = np.zeros((self.combination_count, sum(self.counts)), bool)
         np.put_along_axis(uses, self.combinations + self.offsets, True, axis=1)
         return masks @ uses
+
+
+def in_box(space: spaces.Box, values: Array) -> Array:
+    """In its type. A bound that was rounded to float32 may lie just outside the true one."""
+    values = values.astype(space.dtype)
+    return values.clip(space.low, space.high) if space.dtype == np.float64 else values
 
 
 def _flags(part: Part, given: Any) -> Array:

@@ -12,7 +12,7 @@ from gymnasium import spaces
 
 from rlx.core.errors import UsageError
 from rlx.core.types import Array
-from rlx.envs.actions import ActionFormat
+from rlx.envs.actions import ActionFormat, in_box
 from rlx.envs.infos import Numbers
 from rlx.envs.mdp.model import Model
 from rlx.envs.observations import ObservationFormat
@@ -231,7 +231,7 @@ class Task(ABC):
     def env_actions(self, actions: Array) -> list[Any]:
         """Each row as the environment takes it."""
         if isinstance(self.action_space, spaces.Box):
-            return list(actions.astype(self.action_space.dtype).reshape(-1, *self.action_space.shape))
+            return list(in_box(self.action_space, actions.reshape(-1, *self.action_space.shape)))
         if not self._has_several_parts:
             return (actions + self.first_action).tolist()
         return self.action_format.unpack(self.action_rows(actions))

@@ -10,6 +10,7 @@ from gymnasium import spaces
 
 from rlx.core.errors import UsageError
 from rlx.core.types import Array
+from rlx.envs.actions import in_box
 from rlx.envs.adapters.checks import SpaceCheck
 from rlx.envs.observations import ObservationFormat
 from rlx.envs.task import Task
@@ -47,7 +48,7 @@ class Agent:
     def env_action(self, row: Array) -> Any:
         space = self.action_space
         if isinstance(space, spaces.Box):
-            return row[self.done].astype(space.dtype).reshape(space.shape)
+            return in_box(space, row[self.done].reshape(space.shape))
         return int(row[self.done.start]) + int(space.start)
 
 

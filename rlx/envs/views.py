@@ -9,7 +9,7 @@ from gymnasium import spaces
 from rlx.core.types import Array
 from rlx.envs.observations import ObservationFormat
 from rlx.envs.task import RenderedSimulator, Simulator, Task
-from rlx.envs.team import TeamTask
+from rlx.envs.team import TeamTask, given_mask
 
 # own: its observation. all: every agent's. state: the global one or, with none, every observation.
 ObservationScope = Literal["own", "all", "state"]
@@ -55,6 +55,9 @@ class View(Task):
         self.columns = np.concatenate([own for _, _, own in parts])
         joined = spaces.Dict([(name, space) for name, space, _ in parts])
         self.observations = agents[number].observations if scope == "own" else ObservationFormat(joined)
+
+    def mask_in(self, observation: Any) -> Any:
+        return given_mask(observation, None) if self.has_action_masks else None
 
     def of(self, rows: Array) -> Array:
         seen = rows[..., self.columns].astype(self.observations.dtype, copy=False)

@@ -68,13 +68,16 @@ class _Standalone(nn.Module):
         mask = _end_to_end([part != 0 for part in masks]) if masks else None
         if mask is not None and self._combinations is not None:
             mask = mask[:, self._combinations + torch.from_numpy(self._form.offsets)].all(dim=-1)
-        action, *others = self.actor(packed, mask, *states)
+        action, scores, *others = self.actor(packed, mask, *states)
+        if mask is not None:  # Whoever draws from the scores must draw no illegal action.
+            choices, rest = scores[:, : mask.shape[1]], scores[:, mask.shape[1] :]
+            scores = torch.cat([torch.where(mask, choices, -torch.inf), rest], dim=1)
         rows = action.unsqueeze(-1).flatten(1) if self._combinations is None else self._combinations[action]
         leaves = [
             (rows[:, columns].to(getattr(torch, output_type(part))) + self._first[columns]).reshape(-1, *part.shape)
             for part, columns in zip(self._form.parts, self._form.columns, strict=True)
         ]
-        return *leaves, *others
+        return *leaves, scores, *others
 
 
 def _end_to_end(parts: list[Tensor]) -> Tensor:
@@ -130,7 +133,10 @@ def export_onnx(subject: Subject, path: Path) -> dict[str, Array]:
         batches = ({name: array[i : i + size] for name, array in inputs.items()} for i in range(0, len(packed), size))
         found = [np.concatenate(part) for part in zip(*(session.run(None, batch) for batch in batches), strict=True)]
         leaves = len(task.action_format.parts)
-        _check(task, found[:leaves], np.hstack(found[leaves:]), actions, torch.hstack(expected).numpy())
+        numbers, true_numbers = np.hstack(found[leaves:]), torch.hstack(expected).numpy()
+        if action_mask is not None:
+            np.copyto(numbers[:, : task.mask_size], true_numbers[:, : task.mask_size], where=~action_mask)
+        _check(task, found[:leaves], numbers, actions, true_numbers)
     with replacing(path) as file:
         file.write(model)
     return {name: array[:1] for name, array in inputs.items()}

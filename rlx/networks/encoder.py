@@ -1,5 +1,7 @@
 """The first stage of every network: from stored observations to what a torso expects."""
 
+from typing import cast
+
 import numpy as np
 import torch
 from gymnasium import spaces
@@ -82,6 +84,34 @@ class VectorEncoder(nn.Module):
         if self._has_discrete:
             packed = torch.where(self.is_discrete, (packed == self.category).float(), packed)
         return self.shift.addcmul(packed, self.scale) if self._has_scaling else packed
+
+
+class PartsEncoder(nn.Module):
+    """A tensor for each part of an observation, by its name: an image as `ImageEncoder` gives it, or else a vector."""
+
+    def __init__(self, observations: ObservationFormat) -> None:
+        super().__init__()
+        self.images = nn.ModuleList(
+            ImageEncoder(observations, x, channels_last=x.channels_last) for x in observations.images
+        )
+        self._image_names, others = [], {}
+        for part in observations.parts:
+            name = ".".join(map(str, part.path)) or part.root
+            if part in observations.images:
+                self._image_names.append(name)
+            else:
+                others[name] = sum(map(len, _categories(part)))
+        self._sizes = others
+        self.shapes: dict[str, tuple[int, ...]] = {name: (size,) for name, size in others.items()}
+        self.shapes |= {
+            name: cast(ImageEncoder, x).shape for name, x in zip(self._image_names, self.images, strict=True)
+        }
+
+    def forward(self, vector: Tensor, observation: Tensor) -> dict[str, Tensor]:
+        """`vector` has all but the images, encoded."""
+        pieces = vector.split(list(self._sizes.values()), dim=1) if self._sizes else ()
+        images = (image(observation) for image in self.images)
+        return dict(zip([*self._sizes, *self._image_names], [*pieces, *images], strict=True))
 
 
 class NoVector(nn.Module):

@@ -4,10 +4,12 @@ Such a torso has a `state_size`, and its `forward(inputs, state)` takes one step
 state. A state is one row of floats, which are zeros when an episode starts.
 """
 
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_map
 
 
 class Sequences(NamedTuple):
@@ -18,16 +20,17 @@ class Sequences(NamedTuple):
     first: Any = None  # Which rows open an episode. None where there is one step, and the state is reset already.
 
 
-def unroll(torso: nn.Module, inputs: Tensor, state: Tensor, first: Tensor | None) -> tuple[Tensor, Tensor]:
+def unroll(torso: nn.Module, inputs: Any, state: Tensor, first: Tensor | None) -> tuple[Tensor, Tensor]:
     """Each row's features, and the state after the last step."""
     if first is None:
         return torso(inputs, state)
-    inputs, first = inputs.unflatten(0, (-1, len(state))), first.unflatten(0, (-1, len(state)))
+    inputs, first = tree_map(lambda rows: rows.unflatten(0, (-1, len(state))), (inputs, first))
     if forward_sequence := getattr(torso, "forward_sequence", None):
         features, state = forward_sequence(inputs, state, first)
         return features.flatten(0, 1), state
     steps = []
-    for own_inputs, is_first in zip(inputs, first, strict=True):
-        features, state = torso(own_inputs.clone(), torch.where(is_first[:, None], 0, state))
+    for time, is_first in enumerate(first):
+        own_inputs = tree_map(Tensor.clone, tree_map(itemgetter(time), inputs))
+        features, state = torso(own_inputs, torch.where(is_first[:, None], 0, state))
         steps.append(features)
     return torch.cat(steps), state

@@ -109,10 +109,12 @@ def _refuse_misfit(source: Config, config: Config, given: Shapes, needed: Shapes
         return
     cause = misfits[0] if misfits else f"its weights were trained with another {differing[0]}"
     more = f", and {len(misfits) - 1} more tensor(s) differ" * (len(misfits) > 1)
-    fix = " ".join(
-        f"network={source.names['network']}" if key == "network._target_" else f"{key}={as_typed(theirs[key])}"
-        for key in differing
-    )
+    choice = []
+    if "network._target_" in differing:  # All of that network's settings, since its defaults may not be the source's.
+        choice, is_own = [f"network={source.names['network']}"], source.names["network"] == "custom"
+        of_network = [key for key in theirs if key.startswith("network.") and (is_own or key != "network._target_")]
+        differing = of_network + [key for key in differing if not key.startswith("network.")]
+    fix = " ".join([*choice, *(f"{key}={as_typed(theirs[key])}" for key in differing)])
     raise UsageError(
         f"init={config.init} does not fit this run: {cause}{more}. "
         f"That is algo={source.names['algo']} on {source.environment}; "

@@ -209,7 +209,7 @@ class Loop(Stateful):
         logged = self._metrics.add(steps, metrics, chosen)
         self._status.score(metrics["eval/return"], chosen, steps, self._tick())
         shown = metrics["eval/return"][chosen][:MOST_SEED_FOLDERS]
-        log.info(f"Step {steps:,}: eval/return " + " ".join(f"{x:.1f}" for x in shown))
+        log.info(f"Step {steps:,}: eval/return " + " ".join(f"{x:.4g}" for x in shown))
         return logged
 
     def _retire_seeds_that_are_done(self) -> bool:

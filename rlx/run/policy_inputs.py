@@ -19,7 +19,7 @@ def packed_inputs(task: Task, observation: Any, action_mask: Any) -> tuple[Array
     """The observations and masks as rows, and whether they came as a batch."""
     form = task.observations
     try:
-        leaves = [np.asarray(part.of(observation), form.dtype) for part in form.parts]
+        leaves = [np.asarray(part.of(observation), np.float32) for part in form.parts]
     except TypeError, ValueError, LookupError:
         raise _misfit(form, f"this {type(observation).__name__}") from None
     count = len(leaves[0]) if leaves[0].ndim else 0
@@ -27,8 +27,12 @@ def packed_inputs(task: Task, observation: Any, action_mask: Any) -> tuple[Array
     for leaf, part in zip(leaves, form.parts, strict=True):
         if not is_batch and leaf.squeeze().shape != tuple(size for size in part.shape if size != 1):
             raise _misfit(form, f"shape {leaf.shape}" + f" for {part.name}" * bool(part.path))
+        if not np.isfinite(leaf).all():
+            raise UsageError(f"The policy was given a number that is not finite, in {part.name}.")
+        if part.is_image and part.space.dtype == np.uint8 and 0 < leaf.max() <= 1 and (leaf % 1).any():
+            raise UsageError(f"The policy takes bytes as {part.name}, and was given fractions. It scales them itself.")
     count = count if is_batch else 1
-    packed = np.concatenate([leaf.reshape(count, -1) for leaf in leaves], axis=1).reshape(count, *form.shape)
+    packed = np.hstack([leaf.reshape(count, -1) for leaf in leaves]).astype(form.dtype).reshape(count, *form.shape)
 
     if action_mask is None and task.mask_parts:
         masks = list(np.concatenate([leaves[number].reshape(count, -1) for number in task.mask_parts], axis=1))
@@ -39,8 +43,8 @@ def packed_inputs(task: Task, observation: Any, action_mask: Any) -> tuple[Array
         raise UsageError(f"{task.name} has {'' if task.has_action_masks else 'no '}action masks. {advice}")
     if not masks:
         return packed, None, is_batch
-    if len(masks) != count:
-        raise UsageError(f"The policy was given {count} observations and {len(masks)} action masks.")
+    if len(masks) != count or np.isscalar(masks[0]):
+        raise UsageError(f"The policy was given {count} observation(s), and needs an action mask for each.")
     check = SpaceCheck("The caller", form, task.action_space, for_table=False)
     flags = np.ones((count, sum(task.action_format.counts)), bool)
     for row, mask in zip(flags, masks, strict=True):

@@ -10,7 +10,18 @@ from rlx.cli.main import main
 from rlx.envs.actions import ActionFormat
 
 import composites
-from helpers import BRIEF, QUICK, QUICK_ON_POLICY, assert_same_run, extended, latest, parts_of, slow_but, train
+from helpers import (
+    BRIEF,
+    QUICK,
+    QUICK_ON_POLICY,
+    assert_same_run,
+    config_of,
+    extended,
+    latest,
+    parts_of,
+    slow_but,
+    train,
+)
 
 
 def env(name, *settings):
@@ -91,6 +102,17 @@ def test_it_resumes_and_the_exported_file_acts_as_the_policy_does(case, tmp_path
         inputs |= {key: np.int8([mask]) for key, mask in info.items()}
         for part in policy.task.action_format.parts:
             np.testing.assert_allclose(session.run([part.name], inputs)[0][0], part.of(action), atol=1e-5)
+        if name == "Dials":
+            legal = policy.task.own_masks(info["action_mask"])
+            assert np.array_equal(np.isfinite(session.run(["scores"], inputs)[0][0]), legal)
+
+
+def test_an_action_stays_within_bounds_that_float32_cannot_hold():
+    assert not train("algo=ppo", *env("Narrow"), "steps=32", base=QUICK_ON_POLICY).failures
+
+
+def test_an_id_alone_gets_the_general_defaults():
+    assert config_of("env.id=Acrobot-v1").algo == config_of("env=gym", "env.id=Acrobot-v1").algo != config_of().algo
 
 
 @pytest.mark.slow

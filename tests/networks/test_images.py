@@ -4,6 +4,7 @@ import torch
 from gymnasium import spaces
 from torch import nn
 
+import rlx
 from rlx.cli.main import main
 from rlx.envs.observations import ObservationFormat
 from rlx.networks.encoder import ImageEncoder
@@ -96,3 +97,27 @@ def test_it_resumes_and_exports(settings):
     run = train(*settings, "seeds=2").path
     assert_same_run(run, extended(*settings, "seeds=2", first=320, then=640, base=QUICK), seeds=2)
     assert main(["export", str(run)]) == 0
+
+
+BESIDE_VECTORS = spot((7, 6, 3), layout="last", flip=True)
+
+
+@pytest.mark.parametrize(("how", "words"), [("turn", r"shape \(3, 7, 6\)"), ("scale", "fractions")])
+def test_an_image_in_a_dict_is_held_to_its_space(how, words):
+    with pytest.raises(rlx.UsageError, match=f"{words}.* as observation.image"):
+        train(*BESIDE_VECTORS, f"env.wrappers=[{{_target_:composites:Spoiled,how:{how}}}]")
+
+
+def test_a_users_network_may_take_the_parts_one_by_one():
+    settings = *BESIDE_VECTORS, "network=custom", "algo.normalise_observations=false", "steps=96"
+    policy = rlx.load_policy(train(*settings, "network._target_=composites:ByParts").path)
+    observation, _ = policy.task.make().reset(seed=0)
+    packed = torch.tensor(policy.task.observations.pack(observation)[None], dtype=torch.float32)
+    expected = [*np.eye(2)[observation["flip"]], *observation["image"][:, :, 0].max(axis=0) / 255]
+    assert policy.module.networks["online"].features(packed)[0].tolist() == expected
+    with pytest.raises(rlx.UsageError, match=r"takes bytes as observation\.image"):
+        policy(observation | {"image": observation["image"] / 300})
+    with pytest.raises(rlx.UsageError, match=r"not finite, in observation\.noise"):
+        policy(observation | {"noise": observation["noise"] * np.nan})
+    with pytest.raises(rlx.UsageError, match="takes_parts = True"):
+        train(*settings, "network._target_=composites:ExpectsParts")

@@ -89,6 +89,7 @@ class SpaceCheck:
 
     def __init__(self, name: str, form: ObservationFormat, actions: spaces.Space[Any], *, for_table: bool) -> None:
         self._name, self._form, self._holds_bytes = name, form, form.dtype == np.uint8
+        self._packed_images = [] if form.is_image else form.images  # Packing would hide what is wrong with them.
         self._action_space = actions
         self._counted = [part for part in form.parts if part.is_categorical or (for_table and part.is_counted)]
         self.has_ranges = bool(self._counted)
@@ -101,7 +102,8 @@ class SpaceCheck:
     def packed(self, observation: Any) -> Array:
         try:
             packed = self._form.pack(observation)
-            if packed.shape == self._form.shape and (packed.itemsize == 1 or not self._holds_bytes):
+            is_sound = not self._packed_images or all(_fits(part, part.of(observation)) for part in self._packed_images)
+            if is_sound and packed.shape == self._form.shape and (packed.itemsize == 1 or not self._holds_bytes):
                 return packed
         except AttributeError, TypeError, ValueError, LookupError:
             pass
@@ -118,12 +120,14 @@ class SpaceCheck:
             values = np.asarray(given := part.of(observation), float)
         except TypeError, ValueError, LookupError:
             raise self._outside(f"{_shown(observation)} as its observation", self._form.space) from None
-        is_turned = self._form.is_image and values.squeeze().shape != tuple(n for n in part.shape if n != 1)
+        is_image = self._form.is_image or part.is_image
+        holds_bytes = self._holds_bytes or (is_image and part.space.dtype == np.uint8)
+        is_turned = is_image and values.squeeze().shape != tuple(n for n in part.shape if n != 1)
         if given is None or values.size != part.size or is_turned:
             raise self._outside(f"{_shown(given)} as {part.name}", part.space)
-        if self._holds_bytes and not (values.min() >= 0 and values.max() <= 255):
+        if holds_bytes and not (values.min() >= 0 and values.max() <= 255):
             raise self._outside(f"numbers from {values.min():g} to {values.max():g} as {part.name}", part.space)
-        if self._holds_bytes and 0 < values.max() <= 1 and (values % 1).any():
+        if holds_bytes and 0 < values.max() <= 1 and (values % 1).any():
             raise self._outside(f"fractions, which bytes cannot hold, as {part.name}", part.space)
         return values.ravel()
 
@@ -175,8 +179,12 @@ class SpaceCheck:
     def _outside(self, what: str, space: spaces.Space[Any]) -> UsageError:
         return UsageError(
             f"{self._name} gave {what}, which its space {' '.join(str(space).split())} does not hold. "
-            "Correct the one or the other."
+            "Correct the one or the other, in the environment or in the wrapper that changes it."
         )
+
+
+def _fits(part: Part, image: Array) -> bool:
+    return image.shape == part.shape and (image.itemsize == 1 or part.space.dtype != np.uint8)
 
 
 def _shown(value: Any) -> str:

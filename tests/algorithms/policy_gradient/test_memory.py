@@ -169,6 +169,8 @@ def test_an_algorithm_that_carries_no_state_is_refused(algo):
 def test_a_state_must_be_one_tensor():
     with pytest.raises(rlx.UsageError, match=r"next_state is one tensor shaped \(batch, 4\)"):
         train(*own("Pair"), base=PPO)
+    with pytest.raises(rlx.UsageError, match="it needs a `state_size`"):
+        train(*own("NoSize"), base=PPO)
 
 
 @pytest.mark.slow
