@@ -1,6 +1,6 @@
 """Trains each pair of algorithm and environment with its default settings, and rewrites the table of scores.
 
-    scripts/setup box2d,minari,pettingzoo
+    scripts/setup box2d,minari,mujoco,pettingzoo
     .venv/bin/python scripts/scores.py [--env NAME ...] [--algo NAME ...]
 
 Each pair takes one core, and its result is saved as soon as it is known: in conf/scores.csv, which `rlx list`
@@ -32,6 +32,7 @@ TABLES = ("monte_carlo", "sarsa", "expected_sarsa", "q_learning", "double_q_lear
 DEEP_Q = ("naive_dqn", "dqn", "double_dqn", "dueling_dqn", "bootstrapped_dqn", "c51", "qr_dqn", "rainbow", "fast_dqn")
 ON_POLICY = ("deep_sarsa", "deep_cross_entropy", "reinforce", "reinforce_baseline", "actor_critic", "a2c", "ppo")
 CONTINUOUS = ("ddpg", "td3", "sac")
+MUJOCO = ("ppo", "td3", "sac")
 TEAMS = ("decentralized_ac", "centralized_ac", "ctde_ac", "ippo", "mappo")
 
 
@@ -68,6 +69,10 @@ TASKS = {
         episodes=10,
         published=(20.6, 21, 20.3),
     ),
+    "hopper": Task("mujoco", 1_600, MUJOCO, seeds=3, episodes=10),
+    "half_cheetah": Task("mujoco", 4_000, MUJOCO, seeds=3, episodes=10),
+    "walker": Task("mujoco", 1_600, MUJOCO, seeds=3, episodes=10),
+    "ant": Task("mujoco", 1_600, MUJOCO, seeds=3, episodes=10),
     "tic_tac_toe": Task("games", 0.8, ("alphazero",), seeds=3, episodes=200),
     "go": Task("games", 0.5, ("alphago",), seeds=1),
     "high_card": Task("teams", 6, TEAMS, episodes=1_000),

@@ -32,4 +32,3 @@ suggested:
   num_envs: 4
   hidden: [128, 128]
   layer_norm: true
-  capacity: 1_000_000

@@ -24,9 +24,10 @@ def evaluated_with(policy: Policy, **changes: Any) -> Policy:
 
 def assess(policy: Policy) -> dict[str, Any]:
     """Evaluate it, and keep the result beside it."""
-    evaluator = policy.parts.evaluator
+    evaluator, algorithm = policy.parts.evaluator, policy.parts.algorithm
     with policy.in_use():
-        evaluation = evaluator(policy.parts.algorithm.act, [policy.seed], OCCASION)
+        evaluation = evaluator(algorithm.act, [policy.seed], OCCASION)
+        metrics = evaluation.metrics() | algorithm.value_metrics(evaluator, [policy.seed], OCCASION, None, lambda: None)
     returns = evaluation.returns[0].reshape(evaluator.episodes, -1).mean(axis=1)  # Over any agents.
     average, low, high = (None if np.isnan(part) else float(part) for part in mean(returns))
     game = policy.parts.config.env.get("game")
@@ -41,7 +42,7 @@ def assess(policy: Policy) -> dict[str, Any]:
         "high": high,
         "human_normalised": human_normalised(game, average) if game and average is not None else None,
         "capped": int(evaluation.capped.sum()),
-        "metrics": {tag: float(values[0]) for tag, values in evaluation.metrics().items() if not np.isnan(values[0])},
+        "metrics": {tag: float(values[0]) for tag, values in metrics.items() if not np.isnan(values[0])},
         "returns": returns.tolist(),
     }
     with replacing(policy.file("eval", ".json")) as file:

@@ -12,3 +12,4 @@ suggested:
   steps: 300_000
   num_envs: 8
   layer_norm: false
+  capacity: 1_000_000

@@ -13,4 +13,3 @@ suggested:
   steps: 8_000
   num_envs: 8
   hidden: [64, 64]
-  capacity: 100_000

@@ -31,7 +31,7 @@ _NORMALISE_EVERY = 256  # Steps.
 class ContinuousActorCritic(Pretraining):
     """conf/family/continuous.yaml explains each setting. Actions lie in [−1, 1], whatever the environment's bounds."""
 
-    saved = ("_scaling",)
+    saved = ("_scaling", "_is_trained")
     actor_type: ClassVar[Callable[[Setup, int, bool], nn.Module]]
     critics: ClassVar[tuple[str, ...]]
     targets: ClassVar[tuple[str, ...]]  # The networks that have a NAME_target.
@@ -99,7 +99,7 @@ class ContinuousActorCritic(Pretraining):
         self._critic_update = self.add_update(self.critic_loss, trains=self.critics, optimiser=adam(lr))
         self.add_update(self.actor_loss, **for_actor)
         self._use_demonstrations(dataset, pretrain_updates, expert_every)
-        self._imitation_weight = imitation_weight
+        self._imitation_weight, self._is_trained = imitation_weight, bool(self._pretrain_updates)
         self._imitate = backend.add_update(self._imitation_loss, **for_actor) if dataset else None
 
     @classmethod
@@ -145,9 +145,12 @@ class ContinuousActorCritic(Pretraining):
     def _updates_on_play(self) -> list[Update]:
         return [update for update in self.backend.updates if update is not self._imitate]
 
+    def follow_loaded_weights(self, steps: int) -> None:
+        self._is_trained = True
+
     def _training_actions(self) -> Array:
-        """After pretraining there is no random play."""
-        if self.steps < self._learning_starts and not self._pretrained:
+        """An actor that starts out trained needs no random play."""
+        if self.steps < self._learning_starts and not self._is_trained:
             return self._random_actions()
         return self._explored().clip(-1, 1)
 

@@ -1,5 +1,6 @@
 """SAC, TD3 and DDPG: their losses against values worked out by other means, and probes with known answers."""
 
+import json
 import math
 import sys
 from pathlib import Path
@@ -181,6 +182,9 @@ def test_sacs_predicted_and_realised_values_include_the_entropy(cli):
     assert found["eval/return"] == 5
     assert [found["value/predicted"], found["value/realised"]] == pytest.approx([soft_value] * 2, abs=0.25)
     assert found["train/temperature"] == pytest.approx(2)
+    assert cli("eval", result.path, "video=false")[0] == 0
+    assessed = json.loads((result.path / "seed_0/eval_last.json").read_text())["metrics"]
+    assert assessed["value/realised"] == pytest.approx(soft_value, abs=0.25)
 
 
 @pytest.mark.slow
@@ -297,3 +301,43 @@ def test_a_mujoco_run_is_quiet_resumes_exactly_and_is_scored_with_no_display(mon
     status, output = finish(start("eval", "run"))
     assert status == 0
     assert all(words in output for words in ("Return:", "Video:   none", "libosmesa6"))
+
+
+@probes.register(time_limit=5)
+class Console(probes.Probe):
+    """Shows a picture, alone or beside a number, and takes a Dict of Boxes."""
+
+    action_space = spaces.Dict(lever=spaces.Box(2, 3, (2, 1)), wheel=spaces.Box(-9, 0, (), np.float64))
+
+    def __init__(self, is_nested=False):
+        picture = spaces.Box(0, 255, (36, 36, 3), np.uint8)
+        self.observation_space = spaces.Dict(picture=picture, gear=spaces.Discrete(3)) if is_nested else picture
+
+    def observe(self):
+        self.observation_space.seed(int(self.np_random.integers(1000)))
+        return self.observation_space.sample()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "settings",
+    [
+        ("algo=sac", "env=gym", "env.id=Console-v0", "network=nature_cnn"),
+        ("algo=td3", "env=gym", "env.id=Console-v0", "env.kwargs.is_nested=true"),
+        ("algo=sac", "env=pendulum", "network=custom", "network._target_=probes:Recorded", "eval.sample=true"),
+    ],
+)
+def test_images_dicts_and_a_users_network_train_and_resume_exactly(settings):
+    settings += "algo.batch_size=8", "replay.capacity=200", "seeds=2", "steps=128", "eval.every=96", "log.every=32"
+    assert_same_run(train(*settings).path, extended(*settings, first=96, then=128), seeds=2)
+
+
+def test_an_actor_from_another_run_plays_from_the_first_step(monkeypatch):
+    taken = []
+    monkeypatch.setattr(Dial, "act", lambda self, action: (taken.append(round(action[0], 3)), (1.0, False))[1])
+    settings = "algo=td3", *DIAL, *SMALL, "algo.noise=0", "steps=40", "algo.learning_starts=40", "eval.episodes=1"
+    source = train(*settings, base=["device=cpu"]).path
+    assert len(set(taken)) > 30
+    taken.clear()
+    train(*settings, f"init={source}", base=["device=cpu"])
+    assert len(set(taken)) < 5  # The policy has one action, and rlx tries a few before a run.
