@@ -15,6 +15,7 @@ from rlx.algorithms.deep import DeepAlgorithm
 from rlx.backend import Adam, Loss, Networks
 from rlx.backend.backend import Trains
 from rlx.backend.loss import name_of, no_such_field
+from rlx.backend.stacked_module import StackedModule
 from rlx.backend.update import Update
 from rlx.core.errors import UsageError
 from rlx.core.streams import Streams
@@ -55,7 +56,7 @@ class OffPolicy(DeepAlgorithm):
 
     saved: ClassVar[tuple[str, ...]] = ("replay", "collector", "_exploration")
     collector: Collector
-    _heads, _mask_probability = 1, 1.0
+    _heads, _mask_probability, _average_steps = 1, 1.0, 0
 
     def __init__(
         self,
@@ -124,6 +125,16 @@ class OffPolicy(DeepAlgorithm):
         self.replay.add(step._replace(action=action))
         self._learn_due(list(self._due(range(self.steps + 1, self.steps + self.stride + 1))))
         self.steps += self.stride
+        self._move_average()
+
+    def _add_average(self, name: str, steps: int) -> StackedModule:
+        """The policy: that network or, with `steps`, a moving average of its weights, which jitters far less."""
+        self._average_steps = steps
+        return self.backend.add_target("average", of=name) if steps else self.backend.stacks[name]
+
+    def _move_average(self) -> None:
+        if self._average_steps:
+            self.backend.sync("average", min(self.stride / min(self._average_steps, self.steps), 1))
 
     def _learn_due(self, due: list[int]) -> None:
         """Where no priority moves in between, several small batches are sampled at once."""

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterable
 
 from rlx.algorithms.off_policy import OffPolicy
-from rlx.envs.datasets import load_dataset
+from rlx.envs.datasets import Dataset, load_dataset
 from rlx.replay.buffer import Batch
 from rlx.replay.demonstrations import Demonstrations
 
@@ -14,13 +14,14 @@ class Pretraining(OffPolicy):
 
     saved = ("_expert", "_pretrained")
 
-    def _use_demonstrations(self, dataset: str | None, pretrain_updates: int, expert_every: int) -> None:
+    def _use_demonstrations(self, dataset: str | None, pretrain_updates: int, expert_every: int) -> Dataset | None:
+        """Returns the data set, where it has been read."""
         setup = self.setup
-        self._expert = None
-        if dataset and setup.trains:
-            self._expert = Demonstrations(load_dataset(dataset, setup.task), self.replay.spec, setup.rewards)
+        recorded = load_dataset(dataset, setup.task) if dataset and setup.trains else None
+        self._expert = Demonstrations(recorded, self.replay.spec, setup.rewards) if recorded else None
         self._pretrain_updates, self._pretrained = pretrain_updates if dataset else 0, 0
         self._expert_every = expert_every
+        return recorded
 
     @abstractmethod
     def _learn_from_expert(self, batch: Batch) -> None:

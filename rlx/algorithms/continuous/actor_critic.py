@@ -83,9 +83,7 @@ class ContinuousActorCritic(Pretraining):
             backend.add_target(
                 f"{name}_target", of=name, tau=tau, after="actor" if self.targets_wait_for_actor else name
             )
-        # The policy has the actor's weights or their moving average, which jitters far less.
-        self._policy = backend.add_target("average", of="actor") if average_steps else actor
-        self._average_steps = average_steps
+        self._policy = self._add_average("actor", average_steps)
         self._scaling = None
         if actor.modules[0].normaliser:
             self._scaling = ObservationScaling(*backend.stacks.values(), encoder="network.features.encoder")
@@ -98,7 +96,8 @@ class ContinuousActorCritic(Pretraining):
         }
         self._critic_update = self.add_update(self.critic_loss, trains=self.critics, optimiser=adam(lr))
         self.add_update(self.actor_loss, **for_actor)
-        self._use_demonstrations(dataset, pretrain_updates, expert_every)
+        if (demonstrations := self._use_demonstrations(dataset, pretrain_updates, expert_every)) and self._scaling:
+            self._scaling.add(np.concatenate([episode.observations[:-1] for episode in demonstrations.episodes])[None])
         self._imitation_weight, self._is_trained = imitation_weight, bool(self._pretrain_updates)
         self._imitate = backend.add_update(self._imitation_loss, **for_actor) if dataset else None
 
@@ -135,8 +134,6 @@ class ContinuousActorCritic(Pretraining):
 
     def _learn_from_expert(self, batch: Batch) -> None:
         assert self._imitate
-        if self._scaling and not self.steps:
-            self._scaling.add(batch.observation)
         recorded = torch.as_tensor(batch.action)
         batch = batch._replace(action=self._action_space.inverse(recorded).clamp(-1, 1).numpy())
         self._run_update(self._critic_update, batch)
@@ -158,8 +155,6 @@ class ContinuousActorCritic(Pretraining):
         self._follow_observations()
         super()._learn_due(due)
         self._revisit_expert(due)
-        if self._average_steps:
-            self.backend.sync("average", min(self.stride / min(self._average_steps, self.steps + self.stride), 1))
 
     def _follow_observations(self) -> None:
         """The statistics take in the newest observations a few hundred at a time, which costs far less than singly."""

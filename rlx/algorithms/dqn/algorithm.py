@@ -13,7 +13,8 @@ from rlx.algorithms.dqn.overlap import Overlap, is_overlapped
 from rlx.algorithms.dqn.scaling import Scaling
 from rlx.algorithms.dqn.support import Support
 from rlx.algorithms.dqn.value_heads import Distribution, make_value_head
-from rlx.algorithms.off_policy import OffPolicy, Transitions, Updates
+from rlx.algorithms.off_policy import Transitions, Updates
+from rlx.algorithms.pretraining import Pretraining
 from rlx.backend import Adam, Loss, Networks
 from rlx.backend.noise import Noise
 from rlx.backend.stacked_module import StackedModule
@@ -22,20 +23,19 @@ from rlx.core.schedules import Schedule
 from rlx.core.streams import Streams
 from rlx.core.types import Array, Count, Fraction, Metrics, Natural, NonNegative, Positive, PositiveFraction
 from rlx.envs.collector import Step
-from rlx.envs.datasets import DatasetName, load_dataset
+from rlx.envs.datasets import DatasetName
 from rlx.evaluation.exact import exact_for_network
 from rlx.replay.buffer import Batch
-from rlx.replay.demonstrations import Demonstrations
 from rlx.rules.exploration import epsilon_greedy
 from rlx.rules.q_learning import Dueling, LossKind, greedy, margin_loss
 
 _IMAGES_AT_ONCE, _VECTORS_AT_ONCE = 256, 2_048
 
 
-class DQN(OffPolicy):
+class DQN(Pretraining):
     """conf/algo/dqn.yaml explains each setting. A variant overrides `loss`, `explore` or `best_action`."""
 
-    saved = ("_noise", "_target_noise", "_support", "_acting_head", "_expert", "_pretrained")
+    saved = ("_noise", "_target_noise", "_support", "_acting_head")
     best_action = staticmethod(greedy_choice)
 
     def __init__(
@@ -105,7 +105,7 @@ class DQN(OffPolicy):
         )
         self._double, self._epsilon, self._margin = double, epsilon, margin
         self._overlap = Overlap(self.replay, self.collector, threaded=self.torch_users > 1) if overlap else None
-        self._sync_every, self._average_steps = target_every if target == "periodic" else None, average_steps
+        self._sync_every = target_every if target == "periodic" else None
 
         backend = self.backend
         form: Dueling | None = "mean" if dueling is True else dueling or None
@@ -128,8 +128,7 @@ class DQN(OffPolicy):
             # By default, an average lags by as many steps as lie between a periodic target's copies.
             tau = tau or min(train_every / (updates * target_every), 1)
             backend.add_target("target", of="online", tau=tau if target == "average" else None)
-        # The policy has the learner's weights or their moving average, which jitters far less.
-        self._policy = backend.add_target("average", of="online") if average_steps else online
+        self._policy = self._add_average("online", average_steps)
         self.add_update(self._loss, trains="online", optimiser=Adam(lr, lr_schedule, adam_eps, max_grad_norm))
         self._noise = Noise(online, seeds, "noise")
         self._target_noise = Noise(backend.stacks.get("target", online), seeds, "target noise")
@@ -143,14 +142,10 @@ class DQN(OffPolicy):
 
         self._exact = exact_for_network(task, setup.rewards, gamma) if setup.trains else None
         self._q_values = backend.trace(_q_values, stacks={"online": self._policy}, trains=False)
-        self._expert = None
-        if dataset and setup.trains:
-            demonstrations = load_dataset(dataset, task)
-            self._expert = Demonstrations(demonstrations, self.replay.spec, setup.rewards)
+        if demonstrations := self._use_demonstrations(dataset, pretrain_updates, expert_every):
             for part in filter(None, (self._scaling, self._support if normalise_returns else None)):
                 part.follow_demonstrations(demonstrations.steps(setup.rewards, gamma))
-        self._pretrain_updates, self._pretrained = pretrain_updates if dataset else 0, 0
-        self._expert_every, self._head_start = expert_every, head_start if dataset else 0
+        self._head_start = head_start if dataset else 0
 
         self._acting_head = np.zeros(len(seeds) * task.num_envs, np.int64)
         # While neither the target network nor the priorities move, several batches are sampled at once.
@@ -197,10 +192,7 @@ class DQN(OffPolicy):
             self._overlap.close()
         super().__exit__()
 
-    def iterate(self, until: int) -> None:
-        if self._pretrained < self._pretrain_updates:
-            self._pretrain()
-            return
+    def _play_and_learn(self) -> None:
         if self._scaling:
             self._scaling.follow_observations(self.collector.observation, has_learned=self._has_learned)
         if self._overlap:
@@ -219,8 +211,7 @@ class DQN(OffPolicy):
                     self._learn_from_each(self.replay.sample(due[start : start + self._updates_at_once]))
                 self._end_round(due, syncs)
         self.steps += self.stride
-        if self._average_steps:
-            self.backend.sync("average", min(self.stride / min(self._average_steps, self.steps), 1))
+        self._move_average()
 
     def _store(self, step: Step) -> None:
         self.replay.add(step)
@@ -257,25 +248,20 @@ class DQN(OffPolicy):
         yield list(self._due(range(first, last + 1))), False
 
     def _end_round(self, due: list[int], syncs: bool) -> None:
-        if self._expert and self._expert_every:
-            for step in due:
-                if step // self._train_every % self._expert_every == 0:
-                    self._learn_from_expert()
+        self._revisit_expert(due)
         if syncs:
             self.backend.sync("target")
 
     def _pretrain(self) -> None:
         """The target is synced after as many updates as it will be later."""
-        self._learn_from_expert()
-        self._pretrained += 1
+        super()._pretrain()
         if self._sync_every and self._pretrained % max(self._sync_every * self._updates // self._train_every, 1) == 0:
             self.backend.sync("target")
 
-    def _learn_from_expert(self) -> None:
-        assert self._expert
+    def _learn_from_expert(self, batch: Batch) -> None:
         self._target_noise.draw()
         self._noise.draw()
-        super()._learn(self._expert.sample(), None, True)
+        super()._learn(batch, None, True)
 
     def _training_actions(self) -> Array:
         collector = self.collector
