@@ -1,8 +1,11 @@
 """SAC's workloads. Every contender updates twin critics, the actor, the temperature and the targets at each step."""
 
+import ctypes
 import os
+import sys
 import time
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from timing import SB3, Setting, Workload
@@ -60,6 +63,9 @@ class SoftActorCritic(Workload):
     def _time_rltools(self, setting: Setting) -> float:
         """It has one environment, and no Python between updates but that one's step. The first call compiles it."""
         os.environ["MKL_NUM_THREADS"] = str(setting.threads)
+        # Its module links to Python's shared library, which some builds keep where the loader does not look.
+        for library in Path(sys.base_prefix, "lib").glob("libpython3.*.so.*"):
+            ctypes.CDLL(str(library))
         import gymnasium
         import numpy as np
         import rltools
