@@ -13,4 +13,6 @@ algo:
   normalise_advantages: true
   train_every: 2_048
   epochs: 8
-  batch_size: 256
+  batch_size: 128
+  gae_lambda: 0.97
+  lr: 2e-3

@@ -5,7 +5,7 @@ algo:
   normalise_observations: false
   normalise_returns: false
   value_scale: 5
-  kappa: 50  # A fall is rare and costs 100. A Huber loss that caps its pull at 1 lets the cart drift.
+  kappa: 100  # A fall is rare and costs 100. A Huber loss that caps its pull lets the cart drift.
   target_every: 640
   epsilon: {end: 0.08}
   lr: 2.5e-2

@@ -1,3 +1,3 @@
 # @package _global_
-algo: {gamma: 0.98}
+algo: {gamma: 0.98, batch_size: 256, gae_lambda: 0.95, lr: 1e-3}
 suggested: {steps: 300_000}

@@ -1,2 +1,2 @@
 # @package _global_
-algo: {atoms: 16, average_steps: 20_000}
+algo: {atoms: 16, kappa: 50, average_steps: 20_000}
