@@ -33,3 +33,9 @@ def test_the_general_defaults_reach_the_threshold(algo, env):
 def test_they_learn_in_other_units(algo, observations, rewards):
     returns = final_returns(*algo.split(), *rescaled(observations=observations, rewards=rewards), seeds=3, episodes=20)
     assert median(returns) >= 475 * rewards
+
+
+@pytest.mark.parametrize("switch", ["loss=huber", "target=average", "n_step=3", "dueling=max", "dueling=uncentred"])
+def test_a_switch_of_dqn_alone_learns_cartpole(switch):
+    returns = final_returns("algo=dqn", "env=cartpole", f"algo.{switch}", seeds=10, episodes=20)
+    assert sum(score >= 475 for score in returns) >= 9
