@@ -41,6 +41,7 @@ TRAINING = {
     "Tabular": "env=frozen_lake env.kwargs.map_name=8x8 steps=2e6",
     "DQN": "env=gym env.id=CartPole-v1 steps=24_000",
     "OnPolicy": "env=gym env.id=CartPole-v1 steps=64_000",
+    **dict.fromkeys(["DDPG", "TD3", "SAC"], "env=gym env.id=MountainCarContinuous-v0 steps=12_000"),
     "BehaviorCloning": "env=acrobot algo.dataset=expert steps=200_000",
     "MultiAgent": "env=high_card env.players=3 steps=32_000",
     "AlphaZero": "env=tic_tac_toe steps=2_000",
