@@ -37,6 +37,7 @@ class DeepQ(Workload):
             "algo.learning_starts": self.filling,
             "algo.target_every": TARGET_EVERY,
             "algo.loss": "huber",
+            "algo.kappa": 1,
             "algo.max_grad_norm": 10,
             "algo.lr": LEARNING_RATE,
             "algo.lr_schedule.end": 1,
