@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable
+from typing import ClassVar
 
 from rlx.algorithms.off_policy import OffPolicy
 from rlx.envs.datasets import Dataset, load_dataset
@@ -12,7 +13,7 @@ from rlx.replay.demonstrations import Demonstrations
 class Pretraining(OffPolicy):
     """A subclass calls `_use_demonstrations` in its constructor. Pretraining uses none of the budget."""
 
-    saved = ("_expert", "_pretrained")
+    saved: ClassVar[tuple[str, ...]] = ("_expert", "_pretrained")
 
     def _use_demonstrations(self, dataset: str | None, pretrain_updates: int, expert_every: int) -> Dataset | None:
         """Returns the data set, where it has been read."""

@@ -1,5 +1,5 @@
 # @package _global_
-# A step costs about a tenth of the arithmetic of the papers' 256-256 networks, batch of 256 and update for each step.
+# Sized for a CPU. SAC's paper has 256-256 networks, a batch of 256, and an update for each step.
 algo:
   tau: 0.02
   learning_starts: ${rlx.min:10_000,${rlx.share:1,10,${suggested.steps}}}

@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from rlx.algorithms.base import Setup
-from rlx.algorithms.continuous.networks import Critic
+from rlx.algorithms.continuous.networks import Critic, DeterministicActor, GaussianActor
 from rlx.algorithms.off_policy import Transitions, Updates, takes_noise
 from rlx.algorithms.pretraining import Pretraining
 from rlx.algorithms.scaling import ObservationScaling
@@ -31,8 +31,8 @@ _NORMALISE_EVERY = 256  # Steps.
 class ContinuousActorCritic(Pretraining):
     """conf/family/continuous.yaml explains each setting. Actions lie in [−1, 1], whatever the environment's bounds."""
 
-    saved = ("_scaling", "_is_trained")
-    actor_type: ClassVar[Callable[[Setup, int, bool], nn.Module]]
+    saved: ClassVar[tuple[str, ...]] = ("_scaling", "_is_trained")
+    actor_type: ClassVar[type[DeterministicActor | GaussianActor]]
     critics: ClassVar[tuple[str, ...]]
     targets: ClassVar[tuple[str, ...]]  # The networks that have a NAME_target.
     targets_wait_for_actor = False  # They move after each of the actor's steps, and not after each of the critics'.
@@ -75,7 +75,7 @@ class ContinuousActorCritic(Pretraining):
             updates=updates,
         )
         backend, normalise = self.backend, normalise_observations
-        actor = backend.add_network("actor", lambda: type(self).actor_type(setup, self.action_size, normalise))
+        actor = backend.add_network("actor", lambda: self.actor_type(setup, self.action_size, normalise))
         setup.refuse_large_batch(actor, batch_size)
         for name in self.critics:
             backend.add_network(name, lambda: Critic(setup, self.action_size, normalise, value_scale))
