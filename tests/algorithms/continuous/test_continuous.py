@@ -53,7 +53,7 @@ class Dial(probes.Probe):
         return 1.0, self.ends
 
 
-DIAL = "env=gym", "env.id=Dial-v0"
+DIAL = "env=gym", "env.id=Dial-v0", "env.workers=1"
 # The second row has terminated.
 BATCH = Transitions(
     observation=torch.tensor([[1.0], [2.0]]),
@@ -234,7 +234,8 @@ def test_the_exploration_noise_has_its_papers_memory(algo, correlation, deviatio
     assert np.corrcoef(actions[:-1].ravel(), actions[1:].ravel())[0, 1] == pytest.approx(correlation, abs=0.06)
 
 
-@pytest.mark.parametrize("algo", slow_but(["sac"], ALGOS))
+@pytest.mark.slow
+@pytest.mark.parametrize("algo", ALGOS)
 def test_an_update_is_one_native_call(algo):
     algorithm = advanced(parts_of(f"algo={algo}", *QUICK_CONTINUOUS, "compile=true").algorithm, 96)
     traces = [trace for function in algorithm.backend.runtime.functions for trace in function.traces.values()]
