@@ -66,6 +66,8 @@ class _Standalone(nn.Module):
         packed = parts[0] if self._is_image else _end_to_end(parts)
         masks = [inputs[number] for number in self._mask_parts] or inputs[self._parts :]
         mask = _end_to_end([part != 0 for part in masks]) if masks else None
+        if mask is not None and self._mask_parts:  # An agent that waits for its turn may have no legal action.
+            mask = mask | ~mask.any(dim=1, keepdim=True)
         if mask is not None and self._combinations is not None:
             mask = mask[:, self._combinations + torch.from_numpy(self._form.offsets)].all(dim=-1)
         action, scores, *others = self.actor(packed, mask, *states)

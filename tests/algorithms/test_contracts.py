@@ -89,7 +89,9 @@ def test_tuned_numbers_are_taken_up_and_turn_on_no_other_methods_switch(file):
     algo = {"tabular": "q_learning", "on_policy": "a2c", "multi_agent": "ctde_ac", "continuous": "sac"}.get(
         owner, owner
     )
-    named = {"matrix": "coordination", "particles": "simple_spread", "mujoco": "hopper"}.get(env, env)
+    named = {"matrix": "coordination", "particles": "simple_spread", "mujoco": "hopper", "memory": "recall"}.get(
+        env, env
+    )
     overrides = [f"algo={algo}", f"env={named}", *["env.game=qbert"] * (env == "atari")]
     # Hydra passes over a missing optional file in silence.
     assert hydra_config(overrides, Catalog()).hydra.runtime.choices[f"tuned/{owner}@_global_"] == env

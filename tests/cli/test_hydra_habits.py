@@ -120,6 +120,6 @@ def test_a_word_is_completed(line, expected):
 
 @pytest.mark.skipif(not shutil.which("bash"), reason="no bash")
 def test_bash_is_given_what_follows_the_equals_sign():
-    typed = "COMP_WORDBREAKS=' ='; COMP_LINE='rlx train env=cartp'; COMP_POINT=${#COMP_LINE}"
+    typed = "COMP_WORDBREAKS=' ='; COMP_LINE='rlx train env=acro'; COMP_POINT=${#COMP_LINE}"
     script = f'rlx() {{ "$0" -m rlx "$@"; }}\n{SCRIPTS["bash"]}\n{typed}; _rlx rlx; echo "${{COMPREPLY[@]}}"'
-    assert subprocess.check_output(["bash", "-c", script, sys.executable], text=True) == "cartpole\n"
+    assert subprocess.check_output(["bash", "-c", script, sys.executable], text=True) == "acrobot\n"

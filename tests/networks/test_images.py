@@ -53,7 +53,7 @@ def test_the_frames_of_a_stack_become_channels():
     assert np.array_equal(image[0, 4], frames[1, :, :, 1])
 
 
-@pytest.mark.parametrize("shape", [(16, 16), (13, 30), (50, 50), (38, 45), (5, 90, 1)])
+@pytest.mark.parametrize("shape", slow_but([(16, 16), (38, 45)], [(16, 16), (13, 30), (50, 50), (38, 45), (5, 90, 1)]))
 def test_the_last_row_and_column_are_seen(shape):
     settings = spot(shape, layout="last" if len(shape) == 3 else "grey")
     (features,) = stack_of(parts_of(*settings).algorithm).modules[0].features.images
