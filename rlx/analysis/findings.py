@@ -28,7 +28,7 @@ def _measure(group: Group, finding: Finding) -> Estimate | None:
         return group.final(finding.tag)
     if group.largest_run:  # Only its means were logged. The mean of their intervals is wider than the true one.
         curve = group.aggregate(finding.tag)
-        return curve and Estimate(*map(np.nanmean, curve[1]))
+        return curve and Estimate(*(np.asarray(np.nanmean(part)) for part in curve[1]))
     means = [record.curves[finding.tag].values.mean() for record in group.counted if finding.tag in record.curves]
     return interquartile_mean(np.array(means)) if means else None
 

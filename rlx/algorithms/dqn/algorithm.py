@@ -143,8 +143,10 @@ class DQN(Pretraining):
         self._exact = exact_for_network(task, setup.rewards, gamma) if setup.trains else None
         self._q_values = backend.trace(_q_values, stacks={"online": self._policy}, trains=False)
         if demonstrations := self._use_demonstrations(dataset, pretrain_updates, expert_every):
-            for part in filter(None, (self._scaling, self._support if normalise_returns else None)):
-                part.follow_demonstrations(demonstrations.steps(setup.rewards, gamma))
+            if self._scaling:
+                self._scaling.follow_demonstrations(demonstrations.steps(setup.rewards, gamma))
+            if self._support and normalise_returns:
+                self._support.follow_demonstrations(demonstrations.steps(setup.rewards, gamma))
         self._head_start = head_start if dataset else 0
 
         self._acting_head = np.zeros(len(seeds) * task.num_envs, np.int64)
@@ -277,7 +279,9 @@ class DQN(Pretraining):
     def policy_networks(self) -> dict[str, StackedModule]:
         return super().policy_networks() | {"online": self._policy}
 
-    def act(self, observation: Array, action_mask: Array | None, streams: Streams | None = None) -> tuple[Array, Array]:
+    def act(
+        self, observation: Array, action_mask: Array | None, streams: Streams | None = None, state: Array | None = None
+    ) -> tuple[Array, Array]:
         self._policy_noise.clear()
         return super().act(observation, action_mask)
 

@@ -1,6 +1,7 @@
 """Makes what a Q-network learns the same in whatever units the observations and the rewards come."""
 
 from collections.abc import Iterator, Mapping
+from typing import cast
 
 import numpy as np
 import torch
@@ -82,5 +83,5 @@ class Scaling(Stateful):
                 stack.buffers["unit"][seed_index] = new / _UNITS_IN_LARGEST_RETURN
                 # Before the first reward, values are in no unit of the environment's.
                 if keeps_values and old:
-                    for parameter in stack.modules[seed_index].last_layers():
+                    for parameter in cast(QNetwork, stack.modules[seed_index]).last_layers():
                         parameter.data *= old / new

@@ -17,7 +17,7 @@ class CartPoleNoVelocity(CartPoleEnv):
         whole: Any = self.observation_space
         self.observation_space = spaces.Box(whole.low[POSITIONS], whole.high[POSITIONS])
 
-    def reset(self, **options: Any) -> tuple[Array, dict[str, Any]]:  # type: ignore[override]
+    def reset(self, **options: Any) -> tuple[Array, dict[str, Any]]:
         observation, info = super().reset(**options)
         return observation[POSITIONS], info
 
