@@ -20,11 +20,10 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from timing import Setting
-
 from rlx.core.machine import usable_cores
 from rlx.core.tables import table
 
+from timing import Setting
 from workloads import WORKLOADS
 
 SCRIPTS = Path(__file__).parent

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from timing import SB3, Setting, Workload
-
 from peers import CAPACITY, LEARNING_RATE
+from timing import SB3, Setting, Workload
 
 
 @dataclass(frozen=True, kw_only=True)

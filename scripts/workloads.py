@@ -13,9 +13,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from continuous_workloads import SAC_HALF_CHEETAH, SAC_PENDULUM
-from timing import SB3, Setting, Workload
-
 from peers import CAPACITY, EPSILON, LEARNING_RATE, TARGET_EVERY, time_rejax_dqn, time_rejax_ppo, time_tianshou
+from timing import SB3, Setting, Workload
 
 
 @dataclass(frozen=True, kw_only=True)
