@@ -1,7 +1,7 @@
 """PPO's steps per second on a slow environment: with env.workers=auto, with one, and with SubprocVecEnv.
 
 Both libraries get 8 copies, rollouts of 512 steps, 4 epochs of 4 batches, and two 64-unit layers. The first rollout,
-which starts the processes, is not timed. It needs the bench extra, and takes under a minute.
+which starts the processes, is not timed. A figure is the median of three rounds. It needs the bench extra.
 
     python scripts/benchmark_workers.py [ID ...]
 """
@@ -9,11 +9,12 @@ which starts the processes, is not timed. It needs the bench extra, and takes un
 import sys
 import time
 from functools import partial
+from statistics import median
 from typing import Any
 
 import gymnasium
 
-COPIES, ROLLOUT, EPOCHS, BATCH, SECONDS = 8, 512, 4, 128, 3
+COPIES, ROLLOUT, EPOCHS, BATCH, SECONDS, ROUNDS = 8, 512, 4, 128, 2, 3
 BUSY = "__main__:Busy"
 
 
@@ -80,5 +81,6 @@ if __name__ == "__main__":
         + "|"
     )
     for name in sys.argv[1:] or [BUSY, "BipedalWalker-v3"]:
-        peer, one, auto = sb3_rate(name), rlx_rate(name, 1), rlx_rate(name, "auto")
+        rounds = [(sb3_rate(name), rlx_rate(name, 1), rlx_rate(name, "auto")) for _ in range(ROUNDS)]
+        peer, one, auto = map(median, zip(*rounds, strict=True))
         print(f"| {name} | {one:,.0f} | {auto:,.0f} | {peer:,.0f} | {auto / one:.2f} | {auto / peer:.2f} |", flush=True)

@@ -17,8 +17,8 @@ class CartPoleNoVelocity(CartPoleEnv):
         whole: Any = self.observation_space
         self.observation_space = spaces.Box(whole.low[POSITIONS], whole.high[POSITIONS])
 
-    def reset(self, **options: Any) -> tuple[Array, dict[str, Any]]:
-        observation, info = super().reset(**options)
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
+        observation, info = super().reset(seed=seed, options=options)
         return observation[POSITIONS], info
 
     def step(self, action: Any) -> Any:
