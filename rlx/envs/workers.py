@@ -33,6 +33,7 @@ WorkerCount = Count | Literal["auto"]
 USUAL_TIMEOUT = 60.0
 
 _SECONDS_WORTH_A_CALL = 0.0003  # What workers must save on each step of all copies. A call costs about half.
+_SECONDS_OF_BOOKKEEPING = 0.0001  # In the trial's step of one copy, at the most. It does not grow with the copies.
 _SECONDS_WORTH_A_START = 1.5  # And over the whole run.
 _USUAL_EPISODE = 300
 _MOST_FOR_WAITING = 16
@@ -141,7 +142,7 @@ class Workers:
         workers = max(min(max(task.cores, for_waiting), copies, fitting), 1)
         # Each step takes as long as the largest share, so workers that would not shrink it are left out.
         share = math.ceil(copies / workers)
-        saved = self._trial.seconds * (copies - share)
+        saved = (self._trial.seconds - _SECONDS_OF_BOOKKEEPING) * (copies - share)
         steps = (task.time_limit or _USUAL_EPISODE) if evaluation else task.planned_steps / copies
         is_worth_it = saved > _SECONDS_WORTH_A_CALL and (self.running or saved * steps > _SECONDS_WORTH_A_START)
         if not is_worth_it:

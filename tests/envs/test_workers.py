@@ -66,6 +66,7 @@ def test_a_slow_environment_gets_workers_which_evaluation_shares():
     ("seconds", "cpu_share", "cores", "copies", "steps", "workers"),
     [
         (1e-3, 1, 2, 8, 1e6, 2),
+        (6e-5, 1, 2, 64, 1e9, 1),  # The trial has timed little but rlx's own work.
         (1e-5, 1, 2, 8, 1e9, 1),  # A call would cost more than it saves.
         (1e-3, 1, 2, 8, 1e3, 1),  # And here the start would.
         (1e-3, 1, 1, 8, 1e6, 1),
