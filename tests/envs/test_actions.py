@@ -25,7 +25,7 @@ from helpers import (
 
 
 def env(name, *settings):
-    return "env=gym", f"env.id=composites:{name}-v0", *settings
+    return "env=gym", f"env.id=composites:{name}-v0", "env.workers=1", *settings
 
 
 def test_a_row_has_the_choices_from_zero_and_then_the_continuous_numbers():

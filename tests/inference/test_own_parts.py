@@ -224,7 +224,7 @@ def test_whole_number_actions_are_exported_as_the_environment_takes_them(cli):
     "overrides",
     [
         pytest.param(("algo=fast_dqn", "env=pong"), marks=pytest.mark.slow),
-        ("network=resnet", *probe("Guess"), "env.kwargs.kind=pixels"),
+        ("network=resnet", "network.channels=4", *probe("Guess"), "env.kwargs.kind=pixels"),
     ],
 )
 def test_the_other_built_in_networks_export(overrides, cli):

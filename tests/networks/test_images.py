@@ -14,7 +14,12 @@ from helpers import QUICK, assert_same_run, extended, latest, parts_of, slow_but
 
 def spot(shape, **kwargs):
     given = {"shape": str(list(shape)).replace(" ", "")} | kwargs
-    return "env=gym", "env.id=composites:Spot-v0", *(f"env.kwargs.{key}={value}" for key, value in given.items())
+    return (
+        "env=gym",
+        "env.id=composites:Spot-v0",
+        "env.workers=1",
+        *(f"env.kwargs.{key}={value}" for key, value in given.items()),
+    )
 
 
 def convolutions(*settings):

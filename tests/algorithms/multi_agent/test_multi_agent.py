@@ -84,6 +84,7 @@ def test_each_agent_learns_from_its_own_reward_within_its_mask():
     assert found["eval/return/coach"] < 3.5  # It cannot see the card that it is paid for.
 
 
+@pytest.mark.slow
 def test_environments_in_other_processes_give_the_same_run_and_resume():
     alone, shared = (train("algo=mappo", f"env.workers={count}", base=QUICK_TEAM).path for count in (1, 2))
     assert final_state(alone) == final_state(shared)
